@@ -1,0 +1,59 @@
+//! CPU limits and throttling, in a real cgroup of whichever version the machine has.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::support::{Jvm, Tap, needs, unique_tag, wait_until};
+
+struct Cgroup {
+    path: PathBuf,
+    is_v1: bool,
+}
+
+impl Cgroup {
+    fn with_half_a_core() -> Option<Cgroup> {
+        let memberships = fs::read_to_string("/proc/self/cgroup").ok()?;
+        let v1_parent = memberships.lines().find_map(|line| {
+            let (controllers, path) = line.split_once(':')?.1.split_once(":/")?;
+            controllers.split(',').any(|name| name == "cpu").then(|| Path::new("/sys/fs/cgroup/cpu").join(path))
+        });
+        let is_v1 = v1_parent.is_some();
+        // In v2, only the root can both hold processes and give its children a controller.
+        let path = v1_parent.unwrap_or_else(|| "/sys/fs/cgroup".into()).join(format!("jvmtap-e2e-{}", unique_tag()));
+        fs::create_dir(&path).ok()?;
+        let cgroup = Cgroup { path, is_v1 };
+        let (file, limit) = if is_v1 { ("cpu.cfs_quota_us", "50000") } else { ("cpu.max", "50000 100000") };
+        fs::write(cgroup.path.join(file), limit).ok()?;
+        Some(cgroup)
+    }
+
+    fn throttled_seconds(&self) -> f64 {
+        let (key, per_second) = if self.is_v1 { ("throttled_time ", 1e9) } else { ("throttled_usec ", 1e6) };
+        let stat = fs::read_to_string(self.path.join("cpu.stat")).unwrap();
+        stat.lines().find_map(|line| line.strip_prefix(key)).unwrap().parse::<f64>().unwrap() / per_second
+    }
+}
+
+impl Drop for Cgroup {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir(&self.path);
+    }
+}
+
+#[test]
+fn reports_the_limit_and_the_time_throttled() {
+    let cgroup = Cgroup::with_half_a_core();
+    let Some(cgroup) = needs::that(cgroup.is_some(), "the right to make a CPU cgroup").and(cgroup) else { return };
+    let mut jvm = Jvm::builder().start();
+    fs::write(cgroup.path.join("cgroup.procs"), jvm.pid.to_string()).unwrap();
+    let mut tap = Tap::watching(&jvm).passive().start();
+
+    wait_until("the JVM to be throttled", || {
+        jvm.send("work hog 300 0");
+        cgroup.throttled_seconds() > 0.1
+    });
+    let scrape = tap.wait_until("the kernel's figure", |scrape| {
+        (scrape.sum("jvm_cpu_throttled_seconds_total") - cgroup.throttled_seconds()).abs() < 0.001
+    });
+    assert_eq!(scrape.value("jvm_cpu_limit_cores"), 0.5);
+}

@@ -1,0 +1,22 @@
+//! Black-box tests: the jvmtap binary against real JVMs.
+//!
+//! They need one JDK, 17 or newer. A test that also needs root, or a JDK or tool from `$TEST_TOOLS` (filled by
+//! `scripts/install-test-tools`), is skipped with a note where that is missing, and fails instead when `CI=true`.
+
+mod support;
+
+mod attach;
+mod cgroup;
+mod demo;
+mod discovery;
+mod gc_cpu;
+mod gc_cpu_bean;
+mod harmless;
+mod http;
+mod isolation;
+mod passive;
+mod pauses;
+mod prometheus;
+mod settings;
+mod standard_metrics;
+mod threads;

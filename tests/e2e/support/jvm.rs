@@ -1,0 +1,197 @@
+//! A running tests/java/Target.java.
+
+use std::fs;
+use std::path::PathBuf;
+
+use tempfile::TempDir;
+
+use super::jdk::install_fixtures;
+use super::{Collector, Jdk, Process, Sandbox, command, percent_encode, procfs, run, scratch, set_mode};
+
+pub struct JvmBuilder {
+    jdk: Jdk,
+    collector: Collector,
+    flags: Vec<String>,
+    variables: Vec<(String, String)>,
+    tag: Option<String>,
+    jar: Option<String>,
+    sandbox: Sandbox,
+}
+
+impl JvmBuilder {
+    pub fn collector(mut self, collector: Collector) -> Self {
+        self.collector = collector;
+        self
+    }
+
+    /// These come after the default flags, and so override them.
+    pub fn flags(mut self, flags: &[&str]) -> Self {
+        self.flags.extend(flags.iter().map(|&flag| flag.to_owned()));
+        self
+    }
+
+    pub fn without_counters_file(self) -> Self {
+        self.flags(&["-XX:+PerfDisableSharedMem"])
+    }
+
+    pub fn env(mut self, key: &str, value: &str) -> Self {
+        self.variables.push((key.to_owned(), value.to_owned()));
+        self
+    }
+
+    /// Puts a word on the command line for `Tap::matching` to find.
+    pub fn tag(mut self, tag: &str) -> Self {
+        self.tag = Some(tag.to_owned());
+        self
+    }
+
+    /// Runs from a jar with this file name instead of a class path.
+    pub fn jar(mut self, name: &str) -> Self {
+        self.jar = Some(name.to_owned());
+        self
+    }
+
+    pub fn sandbox(mut self, sandbox: Sandbox) -> Self {
+        self.sandbox = sandbox;
+        self
+    }
+
+    /// Returns once `main` runs.
+    pub fn start(self) -> Jvm {
+        let mut jvm = self.spawn();
+        jvm.wait_until_ready();
+        jvm
+    }
+
+    /// Returns while the JVM is still starting.
+    pub fn spawn(self) -> Jvm {
+        let (classes, working_directory) = (scratch(), scratch());
+        install_fixtures(classes.path());
+        set_mode(working_directory.path(), 0o1777);
+
+        let mut java = self.sandbox.command(&self.jdk.tool("java"));
+        java.current_dir(&working_directory).envs(self.variables);
+        // C1 alone halves the cost of a short life. The roomy spaces keep it from setting off collections.
+        java.args(["-Xmx256m", "-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=240m", "-XX:MetaspaceSize=128m"]);
+        if self.jdk.major > 8 {
+            java.arg("--add-exports=java.management/sun.management=ALL-UNNAMED");
+        }
+        java.args(self.collector.flags()).args(self.flags);
+        if let Some(name) = self.jar {
+            let jar = working_directory.path().join(name);
+            run(command(Jdk::system().tool("jar")).current_dir(&classes).arg("cfe").arg(&jar).args(["Target", "."]));
+            java.arg("-jar").arg(jar);
+        } else {
+            java.arg("-cp").arg(classes.path()).arg("Target");
+        }
+        let process = Process::spawn("the JVM", java.args(self.tag));
+        Jvm { pid: process.pid_of("java"), jdk: self.jdk, process, replies: 0, _classes: classes, working_directory }
+    }
+}
+
+pub struct Jvm {
+    /// As seen from the tests' pid namespace.
+    pub pid: u32,
+    pub jdk: Jdk,
+    pub process: Process,
+    replies: usize,
+    _classes: TempDir,
+    working_directory: TempDir,
+}
+
+impl Jvm {
+    /// A JVM of the system's JDK, with G1.
+    pub fn builder() -> JvmBuilder {
+        Jvm::on(Jdk::system())
+    }
+
+    pub fn on(jdk: &Jdk) -> JvmBuilder {
+        JvmBuilder {
+            jdk: jdk.clone(),
+            collector: Collector::G1,
+            flags: Vec::new(),
+            variables: Vec::new(),
+            tag: None,
+            jar: None,
+            sandbox: Sandbox::default(),
+        }
+    }
+
+    pub fn wait_until_ready(&mut self) {
+        self.process.wait_for("main to run", |process| process.stdout().contains("ready\n").then_some(()));
+    }
+
+    /// Runs a command of Target.java, given as words between spaces, to its end. Returns the numbers in the reply.
+    #[track_caller]
+    pub fn send(&mut self, command: &str) -> Vec<f64> {
+        self.send_words(&command.split(' ').collect::<Vec<_>>())
+    }
+
+    /// Like `send`, for words that may hold any character.
+    #[track_caller]
+    pub fn send_words(&mut self, words: &[&str]) -> Vec<f64> {
+        self.process.write_line(&words.iter().map(|word| percent_encode(word)).collect::<Vec<_>>().join(" "));
+        let earlier = self.replies;
+        self.replies += 1;
+        self.process.wait_for(&format!("the reply to {}", words[0]), |process| {
+            let stdout = process.stdout();
+            let reply = stdout.split_inclusive('\n').filter_map(|line| line.strip_prefix("done")).nth(earlier)?;
+            Some(reply.strip_suffix('\n')?.split_whitespace().map(|number| number.parse().unwrap()).collect())
+        })
+    }
+
+    /// A few tenths of a second of work for any collector.
+    pub fn exercise_gc(&mut self) {
+        for command in ["retain 250000", "allocate 200", "collect 4"] {
+            self.send(command);
+        }
+    }
+
+    /// Exists once something has attached.
+    pub fn attach_socket(&self) -> PathBuf {
+        self.tmp().join(format!(".java_pid{}", procfs::inner_pid(self.pid)))
+    }
+
+    pub fn counters_file(&self) -> Option<PathBuf> {
+        let name = procfs::inner_pid(self.pid).to_string();
+        (self.tmp().read_dir().ok()?.flatten())
+            .filter(|entry| entry.file_name().to_string_lossy().starts_with("hsperfdata_"))
+            .map(|entry| entry.path().join(&name))
+            .find(|path| path.exists())
+    }
+
+    /// Checks that the JVM answers, has printed no thread dump or exception, and has no attach trigger lying about.
+    #[track_caller]
+    pub fn assert_unharmed(&mut self) {
+        self.send("ping");
+        let output = self.process.stdout() + &self.process.stderr();
+        assert!(!output.contains("Full thread dump"), "the JVM printed a thread dump");
+        assert!(!output.contains("Exception"), "the JVM printed an exception");
+        let name = format!(".attach_pid{}", procfs::inner_pid(self.pid));
+        for trigger in [self.working_directory.path().join(&name), self.tmp().join(&name)] {
+            assert!(!trigger.exists(), "{} was left behind", trigger.display());
+        }
+    }
+
+    /// Checks that no SIGQUIT came: one would have opened the socket, printed a thread dump or ended the JVM.
+    #[track_caller]
+    pub fn assert_never_signalled(&mut self) {
+        self.assert_unharmed();
+        assert!(!self.attach_socket().exists(), "something has attached to the JVM");
+    }
+
+    fn tmp(&self) -> PathBuf {
+        format!("/proc/{}/root/tmp", self.pid).into()
+    }
+}
+
+impl Drop for Jvm {
+    fn drop(&mut self) {
+        // A JVM that is killed does not remove these itself.
+        if self.process.is_running() && !procfs::has_ended(self.pid) {
+            for path in self.counters_file().into_iter().chain([self.attach_socket()]) {
+                let _ = fs::remove_file(path);
+            }
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Starts JVMs and jvmtap, reads what they report, and ends them on drop.
+//!
+//! When a test fails, every process it started prints its output, and jvmtap its last scrape.
+
+mod jdk;
+mod jvm;
+pub mod needs;
+pub mod oracle;
+mod process;
+pub mod procfs;
+mod sandbox;
+mod scrape;
+mod tap;
+mod web;
+
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use tempfile::TempDir;
+
+pub use jdk::{Collector, Jdk};
+pub use jvm::{Jvm, JvmBuilder};
+pub use process::{Process, command, run};
+pub use sandbox::{NOBODY, Sandbox};
+pub use scrape::{GC_CPU, PROCESS_CPU, Scrape};
+pub use tap::{Tap, TapBuilder};
+pub use web::{Response, get, percent_encode};
+
+/// Far longer than anything should take, so that a loaded machine fails no test.
+const DEADLINE: Duration = Duration::from_secs(45);
+
+/// Polls until `probe` gives a value, and panics at the deadline.
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(value) = probe() {
+            return value;
+        }
+        assert!(start.elapsed() < DEADLINE, "timed out waiting for {what}");
+        sleep((start.elapsed() / 4).clamp(Duration::from_millis(5), Duration::from_millis(100)));
+    }
+}
+
+/// Polls until `condition` holds, and panics at the deadline.
+#[track_caller]
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    wait_for(what, || condition().then_some(()));
+}
+
+#[track_caller]
+pub fn assert_near(what: &str, actual: f64, expected: f64, tolerance: f64) {
+    assert!((actual - expected).abs() <= tolerance, "{what} is {actual}, not within {tolerance} of {expected}");
+}
+
+/// A folder that every user can read. It avoids /tmp where it can, because some tests mount over that.
+pub fn scratch() -> TempDir {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix("jvmtap-e2e-");
+    let folder = builder.tempdir_in("/var/tmp").or_else(|_| builder.tempdir()).unwrap();
+    set_mode(folder.path(), 0o755);
+    folder
+}
+
+/// Sets permissions whatever the umask.
+pub fn set_mode(path: &std::path::Path, mode: u32) {
+    std::fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();
+}
+
+/// A word for `--match` that only the processes given it have on their command line.
+pub fn unique_tag() -> String {
+    use std::hash::{BuildHasher, RandomState};
+    format!("tag{:016x}", RandomState::new().hash_one(()))
+}
+
+/// Declares a test for each `name: version, Collector;` that calls `$check(jdk, collector)`.
+macro_rules! on_each {
+    ($check:ident { $($name:ident: $version:literal, $collector:ident;)+ }) => {
+        $(
+            #[test]
+            fn $name() {
+                let Some(jdk) = $crate::support::needs::jdk($version) else { return };
+                $check(&jdk, $crate::support::Collector::$collector);
+            }
+        )+
+    };
+}
+pub(crate) use on_each;

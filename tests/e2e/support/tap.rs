@@ -1,0 +1,173 @@
+//! A running jvmtap.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use regex::Regex;
+use tempfile::TempDir;
+
+use super::{
+    Jdk, Jvm, PROCESS_CPU, Process, Response, Sandbox, Scrape, command, get, procfs, run, scratch, set_mode, wait_for,
+};
+
+#[derive(Clone)]
+pub struct TapBuilder {
+    arguments: Vec<String>,
+    variables: Vec<(String, String)>,
+    sandbox: Sandbox,
+}
+
+impl TapBuilder {
+    pub fn args(mut self, arguments: &[&str]) -> Self {
+        self.arguments.extend(arguments.iter().map(|&argument| argument.to_owned()));
+        self
+    }
+
+    /// Gives a flag this value, in place of any it has.
+    pub fn set(mut self, flag: &str, value: &str) -> Self {
+        if let Some(index) = self.arguments.iter().position(|argument| argument == flag) {
+            self.arguments.drain(index..index + 2);
+        }
+        self.args(&[flag, value])
+    }
+
+    /// Short intervals, and no wait before attaching.
+    pub fn brisk(self) -> Self {
+        self.set("--interval", "200ms").set("--jmx-interval", "200ms").set("--attach-delay", "0s")
+    }
+
+    pub fn passive(self) -> Self {
+        self.set("--mode", "passive")
+    }
+
+    pub fn env(mut self, key: &str, value: &str) -> Self {
+        self.variables.push((key.to_owned(), value.to_owned()));
+        self
+    }
+
+    pub fn sandbox(mut self, sandbox: Sandbox) -> Self {
+        self.sandbox = sandbox;
+        self
+    }
+
+    /// Listens on a free port, and returns once it does.
+    pub fn start(self) -> Tap {
+        let mut tap = self.set("--listen", "127.0.0.1:0").spawn();
+        // The character after the port shows that the line was not read half written.
+        let announcement = Regex::new(r"listening on http://(127\.0\.0\.1:\d+)\D").unwrap();
+        tap.address =
+            tap.process.wait_for("it listens", |process| Some(announcement.captures(&process.stderr())?[1].to_owned()));
+        tap
+    }
+
+    /// Adds no flags and waits for nothing, so `address` stays empty.
+    pub fn spawn(self) -> Tap {
+        let folder = scratch();
+        let mut binary = PathBuf::from(env!("CARGO_BIN_EXE_jvmtap"));
+        if !self.sandbox.is_plain() {
+            // Another user, or one with another /tmp, may not reach the build folder. With `fs::copy`, a child
+            // forked by another test could hold the copy open for writing, and running it would fail.
+            run(command("cp").arg(&binary).arg(folder.path()));
+            binary = folder.path().join("jvmtap");
+            set_mode(&binary, 0o755);
+        }
+        let mut jvmtap = self.sandbox.command(&binary);
+        jvmtap.current_dir(&folder).env("JAVA_HOME", &Jdk::system().home).envs(self.variables).args(self.arguments);
+        let process = Process::spawn("jvmtap", &mut jvmtap);
+        Tap { process, address: String::new(), last_text: String::new(), last: Scrape::default(), _folder: folder }
+    }
+}
+
+pub struct Tap {
+    pub process: Process,
+    /// Host and port.
+    pub address: String,
+    last_text: String,
+    last: Scrape,
+    _folder: TempDir,
+}
+
+impl Tap {
+    /// No flags at all. Select targets, or jvmtap will attach to JVMs that the test did not start.
+    pub fn builder() -> TapBuilder {
+        TapBuilder { arguments: Vec::new(), variables: Vec::new(), sandbox: Sandbox::default() }
+    }
+
+    pub fn watching(jvm: &Jvm) -> TapBuilder {
+        Tap::builder().brisk().set("--pid", &jvm.pid.to_string())
+    }
+
+    pub fn matching(tag: &str) -> TapBuilder {
+        Tap::builder().brisk().set("--match", tag)
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.pid_of("jvmtap")
+    }
+
+    pub fn log(&self) -> String {
+        self.process.stderr()
+    }
+
+    #[track_caller]
+    pub fn get(&self, path: &str, headers: &[(&str, &str)]) -> Response {
+        get(&format!("http://{}{path}", self.address), headers)
+    }
+
+    /// Every scrape also checks that the text is well formed and that no counter has fallen since the last one.
+    #[track_caller]
+    pub fn scrape(&mut self) -> Scrape {
+        let response = self.get("/metrics", &[]);
+        assert_eq!(response.status(), 200);
+        self.last_text = String::from_utf8(response.into_body()).unwrap();
+        let scrape = Scrape::parse(&self.last_text);
+        scrape.assert_no_fall_since(&self.last);
+        self.last = scrape.clone();
+        scrape
+    }
+
+    /// Returns the first scrape that meets the condition.
+    #[track_caller]
+    pub fn wait_until(&mut self, what: &str, mut condition: impl FnMut(&Scrape) -> bool) -> Scrape {
+        wait_for(what, || Some(self.scrape()).filter(&mut condition))
+    }
+
+    /// Waits until the only target has had this many more JMX polls. The first may have begun before the call.
+    #[track_caller]
+    pub fn wait_for_polls(&mut self, count: u32) -> Scrape {
+        let polls = |scrape: &Scrape| scrape.sum("jvmtap_jmx_polls_total");
+        let goal = polls(&self.scrape()) + f64::from(count);
+        self.wait_until("JMX polls", |scrape| scrape.is_up("jmx") && polls(scrape) >= goal)
+    }
+
+    #[track_caller]
+    pub fn wait_for_problem(&mut self, source: &str, reason: &str) -> Scrape {
+        self.wait_until(&format!("{source} to report {reason}"), |scrape| scrape.has_problem(source, reason))
+    }
+
+    /// Waits for a reading that includes the CPU that the JVM has used so far.
+    #[track_caller]
+    pub fn catch_up_with(&mut self, jvm: &Jvm) -> Scrape {
+        let used = procfs::process_cpu_seconds(jvm.pid);
+        self.wait_until("a fresh reading", |scrape| scrape.of(jvm.pid).sum(PROCESS_CPU) >= used - 1e-6)
+    }
+
+    /// For what must not happen, where there is nothing to wait for. Outlasts two rounds of discovery.
+    #[track_caller]
+    pub fn assert_stays(&mut self, what: &str, mut condition: impl FnMut(&Scrape) -> bool) {
+        let start = Instant::now();
+        self.wait_until(what, |scrape| {
+            assert!(condition(scrape), "it did not stay true that {what}");
+            start.elapsed() > Duration::from_millis(2200)
+        });
+    }
+}
+
+impl Drop for Tap {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let is_telling = |line: &&str| !line.starts_with('#') && !line.contains("_bucket{");
+            eprintln!("--- last scrape\n{}", self.last_text.lines().filter(is_telling).collect::<Vec<_>>().join("\n"));
+        }
+    }
+}

@@ -1,0 +1,79 @@
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.nio.ByteBuffer;
+import java.nio.channels.FileChannel;
+import java.nio.file.Paths;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.atomic.AtomicBoolean;
+
+/** Work for the collector. */
+final class Heap {
+    private static final int MIB = 1 << 20;
+    private static final List<Object> LIVE = new ArrayList<>();
+    private static volatile Object sink;
+
+    private Heap() {}
+
+    /** Keeps many small objects, which make each collection costly. They are equal strings, for deduplication. */
+    static void retain(int objects) {
+        String[] strings = new String[objects];
+        for (int i = 0; i < objects; i++) {
+            strings[i] = Integer.toString(i % 1000);
+        }
+        LIVE.add(strings);
+    }
+
+    static void allocate(int mebibytes) {
+        for (int i = 0; i < mebibytes * 64; i++) {
+            sink = new byte[MIB / 64];
+        }
+    }
+
+    static void collect(int times) {
+        for (int i = 0; i < times; i++) {
+            System.gc();
+        }
+    }
+
+    static void holdDirect(int mebibytes) {
+        LIVE.add(ByteBuffer.allocateDirect(mebibytes * MIB));
+    }
+
+    /** Collects while other threads burn CPU in native code, which a safepoint does not stop. */
+    static void collectBesideNativeThreads(int times, int threads) throws InterruptedException {
+        AtomicBoolean stop = new AtomicBoolean();
+        CountDownLatch reading = new CountDownLatch(threads);
+        List<Thread> readers = new ArrayList<>();
+        for (int i = 0; i < threads; i++) {
+            Thread reader = new Thread(() -> readRandomBytes(reading, stop), "native-reader-" + i);
+            reader.start();
+            readers.add(reader);
+        }
+        reading.await();
+        for (int i = 0; i < times; i++) {
+            // Lets a reader that the last pause caught on its way out of native code get back in.
+            Thread.sleep(10);
+            System.gc();
+        }
+        stop.set(true);
+        for (Thread reader : readers) {
+            reader.join();
+        }
+    }
+
+    /** A read into a direct buffer is one long native call, and no JNI critical section that would hold off GC. */
+    private static void readRandomBytes(CountDownLatch reading, AtomicBoolean stop) {
+        ByteBuffer buffer = ByteBuffer.allocateDirect(32 * MIB);
+        try (FileChannel random = FileChannel.open(Paths.get("/dev/urandom"))) {
+            reading.countDown();
+            while (!stop.get()) {
+                buffer.clear();
+                random.read(buffer);
+            }
+        } catch (IOException failure) {
+            throw new UncheckedIOException(failure);
+        }
+    }
+}

@@ -1,0 +1,84 @@
+import java.io.BufferedReader;
+import java.io.InputStreamReader;
+import java.net.URLDecoder;
+import java.nio.charset.StandardCharsets;
+
+/**
+ * The JVM that tests observe. It reads one command a line from stdin, as percent-encoded words, and answers each with
+ * a line that starts with "done". It ends with its stdin, so it cannot outlive a test run that is killed.
+ *
+ * <p>This class and {@link Heap} use only java.base, so that they run on a runtime with no other module.
+ */
+public final class Target {
+    private Target() {}
+
+    public static void main(String[] ignored) {
+        System.out.println("ready");
+        try (BufferedReader in = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8))) {
+            for (String line = in.readLine(); line != null; line = in.readLine()) {
+                String[] words = line.split(" ");
+                for (int i = 0; i < words.length; i++) {
+                    words[i] = URLDecoder.decode(words[i], "UTF-8");
+                }
+                StringBuilder reply = new StringBuilder("done");
+                for (long number : run(words)) {
+                    reply.append(' ').append(number);
+                }
+                System.out.println(reply);
+            }
+        } catch (Throwable failure) {
+            failure.printStackTrace();
+            System.exit(1);
+        }
+        System.exit(0);
+    }
+
+    private static long[] run(String[] words) throws Exception {
+        switch (words[0]) {
+            case "ping":
+                break;
+            case "retain":
+                Heap.retain(Integer.parseInt(words[1]));
+                break;
+            case "allocate":
+                Heap.allocate(Integer.parseInt(words[1]));
+                break;
+            case "collect":
+                Heap.collect(Integer.parseInt(words[1]));
+                break;
+            case "hold-direct":
+                Heap.holdDirect(Integer.parseInt(words[1]));
+                break;
+            case "collect-beside-native":
+                Heap.collectBesideNativeThreads(Integer.parseInt(words[1]), Integer.parseInt(words[2]));
+                break;
+            case "work":
+                return Threads.work(words[1], Integer.parseInt(words[2]), Integer.parseInt(words[3]));
+            case "park":
+                Threads.park(words[1], Integer.parseInt(words[2]), Thread.State.valueOf(words[3]));
+                break;
+            case "release":
+                Threads.release();
+                break;
+            case "churn":
+                Threads.churn(Integer.parseInt(words[1]));
+                break;
+            case "dump-threads":
+                Threads.dump(Integer.parseInt(words[1]));
+                break;
+            case "safepoints":
+                return Beans.safepoints();
+            case "collections":
+                return Beans.collections(words[1]);
+            case "offer-gc-cpu":
+                Beans.offerGcCpuTime(Long.parseLong(words[1]));
+                break;
+            case "add-collector":
+                Beans.addCollector(words[1], Long.parseLong(words[2]), Long.parseLong(words[3]));
+                break;
+            default:
+                throw new IllegalArgumentException("unknown command " + words[0]);
+        }
+        return new long[0];
+    }
+}
