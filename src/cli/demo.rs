@@ -1,0 +1,79 @@
+//! `jvmtap demo`: the daemon, watching a sample JVM of its own.
+
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+
+use super::JavaVariables;
+use super::serve::{self, Running};
+use crate::config::Settings;
+use crate::model::seconds;
+use crate::model::snapshot::Snapshot;
+use crate::model::status::Source;
+use crate::source::jmx::JavaHome;
+
+const CLASSES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/demo.rs"));
+const PACE: Duration = Duration::from_secs(2);
+
+pub fn run(mut settings: Settings, java_variables: JavaVariables) -> anyhow::Result<()> {
+    let java_home = JavaHome::find(settings.java_home.as_deref());
+    let java =
+        java_home.ok().context("the demo needs Java 11 or newer; install it, and set JAVA_HOME or --java-home")?.java();
+    let folder = tempfile::Builder::new().prefix("jvmtap-demo").tempdir().context("the demo needs a writable /tmp")?;
+    std::fs::create_dir(folder.path().join("jvmtap"))?;
+    for (file, bytes) in CLASSES {
+        std::fs::write(folder.path().join("jvmtap").join(file), bytes)?;
+    }
+    // In a process group of its own, Ctrl-C reaches only jvmtap, which then ends the JVM.
+    let mut jvm = Command::new(&java)
+        .args(["-XX:+UseG1GC", "-Xmx128m", "-cp"])
+        .arg(folder.path())
+        .arg("jvmtap.Demo")
+        .envs(java_variables)
+        .stdin(Stdio::piped())
+        .process_group(0)
+        .spawn()
+        .with_context(|| format!("cannot run {}", java.display()))?;
+
+    (settings.pid, settings.r#match) = (vec![jvm.id() as i32], None);
+    settings.attach_delay = settings.attach_delay.min(Duration::from_secs(1));
+    settings.interval = settings.interval.min(PACE);
+    settings.jmx_interval = settings.jmx_interval.min(5 * PACE);
+    let outcome = serve::run(&settings, async |running| narrate(running, &mut jvm).await);
+    // Waiting closes its standard input, at which it exits.
+    jvm.wait()?;
+    outcome
+}
+
+async fn narrate(Running { address, fleet }: Running, jvm: &mut Child) -> anyhow::Result<()> {
+    println!("Watching a sample JVM (pid {}). Press Ctrl-C to stop.", jvm.id());
+    println!("  status:  http://{address}/\n  metrics: http://{address}/metrics");
+    let mut told = false;
+    loop {
+        tokio::time::sleep(PACE).await;
+        if let Some(status) = jvm.try_wait()? {
+            bail!("the sample JVM ended ({status})");
+        }
+        if let Some(reading) = fleet.snapshots().first().and_then(|jvm| first_reading(jvm)).filter(|_| !told) {
+            println!("{reading}");
+            told = true;
+        }
+    }
+}
+
+fn first_reading(jvm: &Snapshot) -> Option<String> {
+    let problem = jvm.sources.get(&Source::Jmx)?.problem();
+    if problem.is_some_and(|problem| problem.reason.is_passing()) {
+        return None;
+    }
+    let (gc, process) = (seconds(jvm.gc_cpu?.0), seconds(jvm.process_cpu?));
+    let (pauses, paused) =
+        jvm.pauses.iter().fold((0, 0), |(count, sum), (_, pauses)| (count + pauses.count, sum + pauses.sum));
+    let share = 100.0 * gc / process;
+    Some(format!(
+        "So far: GC CPU {gc:.2} s of the JVM's {process:.2} s ({share:.0}%), and {:.2} s in {pauses} pauses.",
+        seconds(paused)
+    ))
+}

@@ -1,0 +1,81 @@
+//! The commands.
+
+mod demo;
+mod logging;
+mod serve;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use crate::config::Settings;
+use crate::config::layers::{Layers, ignoring_case};
+use crate::source::jmx;
+
+const BAD_SETTINGS: u8 = 2;
+
+/// Shows what garbage collection costs a running JVM, with no restart and no flags
+#[derive(Parser)]
+#[command(name = "jvmtap", version, about, args_conflicts_with_subcommands = true)]
+#[command(
+    after_help = "Each flag is also a variable (JVMTAP_JMX_INTERVAL) and a key in the --config file (jmx_interval)."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Watch JVMs and serve their metrics (the default)
+    Serve(Settings),
+    /// Start a sample JVM with a visible GC cost, and watch it
+    Demo(Settings),
+}
+
+/// The variables with JVM options, which are kept from the embedded JVM and given back to child processes.
+type JavaVariables = Vec<(&'static str, OsString)>;
+
+pub fn main() -> ExitCode {
+    let java_variables = jmx::take_option_variables();
+    let (cli, unknown_variables) = match parse() {
+        Ok(parsed) => parsed,
+        Err(error) => return fail(&error, BAD_SETTINGS.into()),
+    };
+    let start_logging = |settings: &Settings| {
+        logging::start(settings);
+        for name in &unknown_variables {
+            tracing::warn!("{name} is not a setting, and is ignored. `jvmtap --help` lists the settings");
+        }
+    };
+    let outcome = match cli.command.unwrap_or(Command::Serve(cli.settings)) {
+        Command::Serve(settings) => {
+            start_logging(&settings);
+            serve::run(&settings, async |_| std::future::pending().await)
+        }
+        Command::Demo(settings) => {
+            start_logging(&settings);
+            demo::run(settings, java_variables)
+        }
+    };
+    outcome.map_or_else(|error| fail(&error, ExitCode::FAILURE), |()| ExitCode::SUCCESS)
+}
+
+/// The flags are read twice: first for the file's name, then with the file and the variables beneath them.
+fn parse() -> anyhow::Result<(Cli, Vec<String>)> {
+    let command = ignoring_case(Cli::command());
+    let flags = command.clone().get_matches();
+    let innermost: &ArgMatches = flags.subcommand().map_or(&flags, |(_, flags)| flags);
+    let file = innermost.try_get_one::<PathBuf>("config").ok().flatten();
+    let layers = Layers::load(file.map(PathBuf::as_path), std::env::vars_os())?;
+    Ok((Cli::from_arg_matches(&layers.apply(command).get_matches())?, layers.unknown_variables))
+}
+
+fn fail(error: &anyhow::Error, code: ExitCode) -> ExitCode {
+    eprintln!("error: {error:#}");
+    code
+}

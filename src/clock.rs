@@ -1,0 +1,43 @@
+//! Readings are stamped on the monotonic clock, and meet the wall clock only on their way out.
+
+use std::time::Duration;
+
+use rustix::time::{ClockId, clock_gettime};
+
+use crate::model::{Nanos, SECOND};
+
+fn read(clock: ClockId) -> Nanos {
+    let time = clock_gettime(clock);
+    time.tv_sec as Nanos * SECOND + time.tv_nsec as Nanos
+}
+
+pub fn now() -> Nanos {
+    read(ClockId::Monotonic)
+}
+
+pub fn own_cpu() -> Nanos {
+    read(ClockId::ProcessCPUTime)
+}
+
+/// What to add to a monotonic time to get nanoseconds since the epoch. It changes when the wall clock steps.
+pub fn wall_offset() -> i64 {
+    read(ClockId::Realtime) as i64 - now() as i64
+}
+
+pub fn from_wall(since_epoch: Nanos) -> Nanos {
+    since_epoch.saturating_add_signed(-wall_offset())
+}
+
+/// The kernel gives start times in ticks since boot, time in suspend included.
+pub fn from_boot_ticks(ticks: u64) -> Nanos {
+    let age = read(ClockId::Boottime).saturating_sub(ticks * (SECOND / rustix::param::clock_ticks_per_second()));
+    now().saturating_sub(age)
+}
+
+pub fn nanos(duration: Duration) -> Nanos {
+    duration.as_nanos() as Nanos
+}
+
+pub fn until(deadline: Nanos) -> Duration {
+    Duration::from_nanos(deadline.saturating_sub(now()))
+}

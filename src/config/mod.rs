@@ -1,0 +1,132 @@
+//! Every setting, declared once: its flag gives the names of its variable and of its key in a file.
+
+pub mod layers;
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, ValueEnum, value_parser};
+use regex::Regex;
+
+use crate::discovery::{NameRule, Selection};
+use crate::model::threads::table::ThreadLimits;
+use crate::observer::{Mode, Options};
+use crate::source::jmx::JavaHome;
+
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
+const LONGEST_DURATION: Duration = Duration::from_secs(24 * 3600);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum LogLevel {
+    Error,
+    Warn,
+    Info,
+    Debug,
+}
+
+#[derive(Args, Clone, Debug)]
+#[command(about = None, long_about = None)]
+pub struct Settings {
+    /// Read settings from a YAML or TOML file
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+
+    /// Watch this process; repeat it or use commas for several. With neither this nor --match, every visible JVM is watched
+    #[arg(long, value_name = "N", value_delimiter = ',', value_parser = value_parser!(i32).range(1..))]
+    pub pid: Vec<i32>,
+
+    /// Watch the JVMs whose command line matches
+    #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
+    pub r#match: Option<Regex>,
+
+    /// Set the jvm label, for all JVMs or for those whose command line matches; repeatable, and the first fit wins
+    #[arg(long, value_name = "NAME[=REGEX]", value_parser = name_rule)]
+    pub name: Vec<NameRule>,
+
+    /// Whether to talk to the JVMs, or only to read the kernel and their counters files
+    #[arg(long, default_value = "attach")]
+    pub mode: Mode,
+
+    /// Where to serve metrics and the status page
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9414", value_parser = address)]
+    pub listen: SocketAddr,
+
+    /// Time between scans of all threads
+    #[arg(long, value_name = "DUR", default_value = "10s", value_parser = interval)]
+    pub interval: Duration,
+
+    /// Time between JMX polls
+    #[arg(long, value_name = "DUR", default_value = "30s", value_parser = interval)]
+    pub jmx_interval: Duration,
+
+    /// How old a JVM must be before it is attached to
+    #[arg(long, value_name = "DUR", default_value = "10s", value_parser = duration)]
+    pub attach_delay: Duration,
+
+    /// How many of a JVM's busiest threads get a series of their own
+    #[arg(long, value_name = "N", default_value_t = 20, value_parser = value_parser!(u16).range(..=1000))]
+    pub top_threads: u16,
+
+    /// How many of a JVM's thread pools get series of their own; the rest count as "other"
+    #[arg(long, value_name = "N", default_value_t = 100, value_parser = value_parser!(u16).range(..=1000))]
+    pub max_pools: u16,
+
+    /// The Java runtime (11 or newer) to embed for JMX. Without this, JAVA_HOME, then the java on PATH
+    #[arg(long, value_name = "DIR")]
+    pub java_home: Option<PathBuf>,
+
+    /// How to write logs, which go to standard error
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    pub log_format: LogFormat,
+
+    /// The least severe messages to log
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    pub log_level: LogLevel,
+}
+
+impl Settings {
+    pub fn selection(&self) -> Selection {
+        Selection { pids: self.pid.clone(), pattern: self.r#match.clone(), names: self.name.clone() }
+    }
+
+    pub fn observer_options(&self) -> Options {
+        Options {
+            mode: self.mode,
+            selected_explicitly: self.selection().is_explicit(),
+            interval: self.interval,
+            jmx_interval: self.jmx_interval,
+            attach_delay: self.attach_delay,
+            limits: ThreadLimits { top_threads: self.top_threads.into(), max_pools: self.max_pools.into() },
+            java_home: JavaHome::find(self.java_home.as_deref()),
+        }
+    }
+}
+
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let parsed = humantime::parse_duration(text).map_err(|error| format!("{error}. Write it like 500ms, 10s or 2m"))?;
+    if parsed > LONGEST_DURATION { Err("it must be at most 24h".into()) } else { Ok(parsed) }
+}
+
+fn interval(text: &str) -> Result<Duration, String> {
+    Some(duration(text)?).filter(|&interval| interval >= SHORTEST_INTERVAL).ok_or("it must be at least 100ms".into())
+}
+
+fn address(text: &str) -> Result<SocketAddr, String> {
+    let resolved = text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
+    resolved.ok_or("write a host and a port, like 127.0.0.1:9414, or 0.0.0.0:9414 for every interface".into())
+}
+
+fn name_rule(text: &str) -> Result<NameRule, String> {
+    let (name, pattern) = text.split_once('=').map_or((text, None), |(name, pattern)| (name, Some(pattern)));
+    if name.is_empty() {
+        return Err("the name is empty".into());
+    }
+    Ok(NameRule { name: name.into(), pattern: pattern.map(Regex::new).transpose().map_err(|error| error.to_string())? })
+}

@@ -1,0 +1,151 @@
+//! Finds HotSpot JVMs in `/proc` by what they have loaded, whatever they are called.
+
+pub mod launch;
+pub mod process;
+pub mod target;
+
+use std::collections::HashMap;
+use std::io;
+
+use procfs::process::Stat;
+use regex::Regex;
+use tracing::{debug, warn};
+
+use self::process::Process;
+use self::target::{Finding, Target};
+use crate::clock;
+use crate::model::snapshot::Identity;
+use crate::model::text::clean;
+use crate::model::{Nanos, SECOND, seconds};
+
+/// A script may run for long before it becomes a JVM, so no process is dismissed for good.
+const LONGEST_PAUSE: Nanos = 15 * SECOND;
+const KERNEL_THREAD: u32 = 0x0020_0000;
+
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    pub pids: Vec<i32>,
+    pub pattern: Option<Regex>,
+    pub names: Vec<NameRule>,
+}
+
+#[derive(Clone, Debug)]
+pub struct NameRule {
+    pub name: String,
+    pub pattern: Option<Regex>,
+}
+
+impl Selection {
+    pub fn is_explicit(&self) -> bool {
+        !self.pids.is_empty() || self.pattern.is_some()
+    }
+
+    fn includes(&self, pid: i32, command_line: &str) -> bool {
+        let matches = self.pattern.as_ref().is_some_and(|pattern| pattern.is_match(command_line));
+        !self.is_explicit() || self.pids.contains(&pid) || matches
+    }
+
+    fn name_for(&self, command_line: &str) -> Option<&str> {
+        let fits = |rule: &&NameRule| rule.pattern.as_ref().is_none_or(|pattern| pattern.is_match(command_line));
+        self.names.iter().find(fits).map(|rule| rule.name.as_str())
+    }
+}
+
+pub struct Discovered {
+    pub target: Box<Target>,
+    pub identity: Identity,
+}
+
+/// A process that was no target when last looked at.
+#[derive(Default)]
+struct Dismissal {
+    /// Start time, name and size: loading a JVM changes at least one.
+    fingerprint: Option<(u64, String, u64)>,
+    look_again_at: Nanos,
+    reported: bool,
+}
+
+pub struct Scanner {
+    selection: Selection,
+    dismissed: HashMap<i32, Dismissal>,
+}
+
+impl Scanner {
+    pub fn new(selection: Selection) -> Self {
+        Self { selection, dismissed: HashMap::new() }
+    }
+
+    /// Returns the selected JVMs that are not `watched` already.
+    pub fn scan(&mut self, watched: impl Fn(i32) -> bool) -> Vec<Discovered> {
+        let mut earlier = std::mem::take(&mut self.dismissed);
+        let mut found = Vec::new();
+        for pid in self.candidates() {
+            let mut dismissal = earlier.remove(&pid).unwrap_or_default();
+            if watched(pid) {
+                dismissal = Dismissal { reported: true, ..Dismissal::default() };
+            } else if clock::now() >= dismissal.look_again_at {
+                match self.look_at(pid, &mut dismissal) {
+                    Ok(discovered) => found.extend(discovered),
+                    Err(error) if self.selection.pids.contains(&pid) && !dismissal.reported => {
+                        dismissal.reported = true;
+                        warn!(
+                            pid,
+                            "--pid names no running process ({error}). Check the id as seen from jvmtap's pid namespace"
+                        );
+                    }
+                    Err(error) => debug!(pid, "cannot inspect the process: {error}"),
+                }
+            }
+            self.dismissed.insert(pid, dismissal);
+        }
+        found
+    }
+
+    fn candidates(&self) -> Vec<i32> {
+        let mut pids = self.selection.pids.clone();
+        if self.selection.pattern.is_some() || pids.is_empty() {
+            let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+            pids.extend(entries.filter_map(|entry| entry.file_name().to_str()?.parse::<i32>().ok()));
+        }
+        pids.sort_unstable();
+        pids.dedup();
+        pids.retain(|&pid| pid as u32 != std::process::id());
+        pids
+    }
+
+    fn look_at(&self, pid: i32, dismissal: &mut Dismissal) -> io::Result<Option<Discovered>> {
+        let process = Process::open(pid)?;
+        let Stat { starttime, comm, vsize, flags, .. } = process.stat()?;
+        let age = clock::now().saturating_sub(clock::from_boot_ticks(starttime));
+        dismissal.look_again_at = clock::now() + (age / 10).min(LONGEST_PAUSE);
+        let fingerprint = Some((starttime, comm, vsize));
+        if flags & KERNEL_THREAD != 0 || fingerprint == dismissal.fingerprint {
+            return Ok(None);
+        }
+
+        let arguments: Vec<String> = process.read_proc("cmdline")?.split_terminator('\0').map(str::to_owned).collect();
+        let command_line = arguments.join(" ");
+        let selected = self.selection.includes(pid, &command_line);
+        let complaint = match if selected { Target::inspect(process, &arguments)? } else { Finding::Other } {
+            Finding::HotSpot(target) => {
+                let name = self.selection.name_for(&command_line).or(target.launch.main.as_deref());
+                let start_time = seconds(target.process_started.saturating_add_signed(clock::wall_offset()));
+                let identity = Identity { pid, name: clean(name.unwrap_or(&target.process_name)), start_time };
+                return Ok(Some(Discovered { target, identity }));
+            }
+            Finding::Starting => return Ok(None),
+            Finding::OpenJ9 => {
+                Some("OpenJ9 is unsupported: jvmtap watches HotSpot JVMs only, and leaves this one alone")
+            }
+            _ if !self.selection.pids.contains(&pid) => None,
+            Finding::Jvmtap => Some("--pid names a jvmtap process, which is never watched"),
+            Finding::Other => Some("--pid names a process that is not a HotSpot JVM; it is watched if it becomes one"),
+        };
+        if let Some(complaint) = complaint.filter(|_| !dismissal.reported) {
+            dismissal.reported = true;
+            warn!(pid, "{complaint}");
+        }
+        dismissal.fingerprint = fingerprint;
+        Ok(None)
+    }
+}

@@ -1,0 +1,5 @@
+//! Renderings of snapshots.
+
+pub mod prometheus;
+#[cfg(test)]
+mod reference;

@@ -1,0 +1,30 @@
+//! The reference pages that are made from the catalogue and the list of reasons.
+
+use crate::model::catalogue::{DAEMON_METRICS, Metric, TARGET_METRICS};
+use crate::model::status::Reason;
+
+fn table<S>(heading: &str, metrics: &[Metric<S>]) -> String {
+    let row = |metric: &Metric<S>| {
+        let labels: Vec<_> = metric.labels.iter().map(|label| format!("`{label}`")).collect();
+        let kind = format!("{:?}", metric.kind).to_lowercase();
+        format!("| `{}` | {kind} | {} | {} |\n", metric.name, labels.join(", "), metric.help)
+    };
+    let rows: String = metrics.iter().map(row).collect();
+    format!("\n## {heading}\n\n| name | type | labels | meaning |\n|---|---|---|---|\n{rows}")
+}
+
+#[test]
+fn docs_list_every_metric() {
+    let of_targets: String = TARGET_METRICS.iter().map(|(heading, metrics)| table(heading, metrics)).collect();
+    crate::generated_docs::check("metrics.md", &(of_targets + &table("jvmtap's own process", DAEMON_METRICS)));
+}
+
+#[test]
+fn docs_list_every_reason() {
+    let row = |reason: &Reason| format!("| `{}` | {} | {} |\n", reason.code(), reason.cause(), reason.remedy());
+    let rows: String = Reason::ALL.iter().map(row).collect();
+    crate::generated_docs::check(
+        "troubleshooting.md",
+        &format!("\n| reason | cause | remedy |\n|---|---|---|\n{rows}"),
+    );
+}

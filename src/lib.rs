@@ -1,0 +1,19 @@
+//! jvmtap is a program. This library exists for its binary, and its Rust interface is not public.
+
+#[cfg(not(target_os = "linux"))]
+compile_error!("jvmtap reads /proc, and runs on Linux only");
+
+mod cli;
+mod clock;
+mod config;
+mod discovery;
+mod export;
+#[cfg(test)]
+mod generated_docs;
+mod model;
+mod observer;
+mod source;
+mod web;
+
+#[doc(hidden)]
+pub use cli::main;

@@ -1,0 +1,121 @@
+//! How much of the VM thread's CPU was GC. It does all of Serial's work, but also thread dumps and deoptimisation.
+
+use crate::model::Nanos;
+use crate::model::pauses::kinds;
+use crate::model::reading::Counters;
+
+/// What the counters file says of the VM thread's operations.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Operations {
+    time: Nanos,
+    safepoints: u64,
+    pause_time: Nanos,
+    pauses: u64,
+    in_pause: bool,
+    /// Serial and Parallel can run two collections in one safepoint, so their counts cannot be compared.
+    one_pause_a_safepoint: bool,
+}
+
+impl Operations {
+    pub fn from_counters(counters: &Counters) -> Option<Self> {
+        let collectors = kinds::pause_counters(counters)?;
+        Some(Self {
+            time: counters.vm_operation_time?,
+            safepoints: counters.safepoints?.count,
+            pause_time: collectors.iter().fold(0, |sum, (_, collector)| sum.saturating_add(collector.time)),
+            pauses: collectors.iter().fold(0, |sum, (_, collector)| sum.saturating_add(collector.invocations)),
+            in_pause: collectors.iter().any(|(_, collector)| collector.in_progress()),
+            one_pause_a_safepoint: collectors
+                .iter()
+                .all(|(label, _)| label.starts_with("G1") || label.starts_with("ZGC")),
+        })
+    }
+}
+
+#[derive(Default)]
+pub struct VmShare {
+    /// Whether the VM thread may collect while no worker runs, as in the full collections of CMS and of G1 on JDK 8.
+    collects_alone: bool,
+    vm_cpu: Nanos,
+    worker_cpu: Nanos,
+    operations: Operations,
+    estimate: Nanos,
+    total: Nanos,
+}
+
+impl VmShare {
+    pub fn new(collects_alone: bool) -> Self {
+        Self { collects_alone, ..Self::default() }
+    }
+
+    /// Takes the clocks of the VM thread and of all workers, and returns the VM thread's GC CPU so far.
+    pub fn advance(&mut self, vm_cpu: Nanos, worker_cpu: Nanos, operations: Option<Operations>) -> Nanos {
+        let ran = vm_cpu.saturating_sub(self.vm_cpu);
+        let workers_rested = worker_cpu > 0 && worker_cpu == self.worker_cpu;
+        self.estimate += match operations {
+            Some(now) => gc_part(ran, std::mem::replace(&mut self.operations, now), now),
+            None if workers_rested && !self.collects_alone => 0,
+            None => ran,
+        };
+        (self.vm_cpu, self.worker_cpu) = (vm_cpu, worker_cpu);
+        self.total = self.total.max(self.estimate);
+        self.total
+    }
+
+    /// One thread cannot have spent more CPU on collections than they lasted. What was credited beyond that is
+    /// withheld from later collections, so that errors do not add up.
+    pub fn cap(&mut self, collection_time: Nanos) {
+        self.estimate = self.estimate.min(collection_time);
+    }
+}
+
+fn gc_part(ran: Nanos, before: Operations, now: Operations) -> Nanos {
+    let pause_time = now.pause_time.saturating_sub(before.pause_time);
+    let other_time = now.time.saturating_sub(before.time).saturating_sub(pause_time);
+    let only_pauses = now.safepoints.saturating_sub(before.safepoints) <= now.pauses.saturating_sub(before.pauses);
+    if pause_time == 0 && !now.in_pause {
+        0
+    } else if only_pauses && now.one_pause_a_safepoint {
+        ran
+    } else if now.in_pause {
+        // The pause under way is in neither total yet.
+        ran.saturating_sub(other_time)
+    } else {
+        (ran as f64 * pause_time as f64 / (pause_time + other_time) as f64) as Nanos
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn serial(time: Nanos, pause_time: Nanos, in_pause: bool) -> Option<Operations> {
+        Some(Operations { time, pause_time, in_pause, ..Operations::default() })
+    }
+
+    #[test]
+    fn with_counters_other_operations_are_left_out() {
+        let mut share = VmShare::new(false);
+        assert_eq!(share.advance(100, 0, serial(100, 100, false)), 100);
+        assert_eq!(share.advance(400, 0, serial(400, 100, false)), 100, "only thread dumps");
+        assert_eq!(share.advance(500, 0, serial(600, 150, false)), 125, "a quarter of the time was GC");
+        assert_eq!(share.advance(900, 0, serial(600, 150, true)), 525, "a long pause counts while it lasts");
+    }
+
+    #[test]
+    fn without_counters_resting_workers_mean_no_collection() {
+        let mut share = VmShare::new(false);
+        assert_eq!(share.advance(10, 500, None), 10);
+        assert_eq!(share.advance(300, 500, None), 10);
+        assert_eq!(share.advance(320, 700, None), 30);
+    }
+
+    #[test]
+    fn without_counters_or_workers_the_collection_time_bounds_the_error() {
+        let mut share = VmShare::new(false);
+        for round in 1..=10 {
+            assert_eq!(share.advance(round * 100, 0, None), 100);
+            share.cap(0);
+        }
+    }
+}

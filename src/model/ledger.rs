@@ -1,0 +1,169 @@
+//! One JVM's running account: every reading goes in here, and the snapshot is kept current.
+
+use std::sync::Arc;
+
+use super::Nanos;
+use super::cpu::gc_total::{GcCpuSource, GcTotal};
+use super::cpu::vm_share::{Operations, VmShare};
+use super::pauses::{PauseLedger, kinds};
+use super::reading::{Activity, Beans, Collection, CollectorTotals, Counters};
+use super::snapshot::{Identity, Snapshot};
+use super::status::{Source, Status};
+use super::threads::role::Role;
+use super::threads::table::ThreadTable;
+
+/// Adds up a clock's increase during the times when it runs on jvmtap's behalf.
+#[derive(Default)]
+struct Meter {
+    running: bool,
+    /// Keeps the meter on for the reading that follows its being switched off.
+    ran: bool,
+    last: Option<Nanos>,
+}
+
+impl Meter {
+    fn switch(&mut self, on: bool) {
+        self.running = on;
+        self.ran |= on;
+    }
+
+    fn read(&mut self, clock: Nanos) -> Nanos {
+        let increase = clock.saturating_sub(self.last.replace(clock).unwrap_or(clock));
+        if std::mem::replace(&mut self.ran, self.running) { increase } else { 0 }
+    }
+}
+
+pub struct Ledger {
+    pub threads: ThreadTable,
+    /// Figures that need no accounting are written here directly.
+    pub current: Snapshot,
+    gc_total: GcTotal,
+    vm_share: VmShare,
+    pauses: PauseLedger,
+    counters: Option<Counters>,
+    attach_cost: Meter,
+    notification_cost: Meter,
+}
+
+impl Ledger {
+    pub fn new(identity: Arc<Identity>, threads: ThreadTable, vm_thread_collects_alone: bool) -> Self {
+        Self {
+            threads,
+            current: Snapshot { identity, ..Snapshot::default() },
+            gc_total: GcTotal::default(),
+            vm_share: VmShare::new(vm_thread_collects_alone),
+            pauses: PauseLedger::default(),
+            counters: None,
+            attach_cost: Meter::default(),
+            notification_cost: Meter::default(),
+        }
+    }
+
+    /// Whether the counters file tells pauses from cycles, which makes GC notifications needless.
+    pub fn counters_give_pauses(&self) -> bool {
+        self.counters.as_ref().is_some_and(|counters| kinds::pause_counters(counters).is_some())
+    }
+
+    pub fn set_counters(&mut self, counters: Option<Counters>) {
+        self.current.safepoints = counters.as_ref().and_then(|counters| counters.safepoints);
+        if let Some(counters) = &counters {
+            self.set_activity(counters.activity);
+            if let Some(collectors) = kinds::pause_counters(counters) {
+                for (gc, collector) in &collectors {
+                    self.pauses.add_counters(gc, collector, counters.read_at);
+                }
+                self.current.pauses_incomplete =
+                    kinds::misses_pauses(&collectors.iter().map(|c| c.0).collect::<Vec<_>>());
+            }
+        }
+        self.counters = counters;
+    }
+
+    /// Call after the runtime threads' clocks, the counters and then the process's clock have been read.
+    pub fn account_cpu(&mut self, process_cpu: Nanos) {
+        let process_cpu = process_cpu.max(self.current.process_cpu.unwrap_or(0));
+        self.current.process_cpu = Some(process_cpu);
+        let Some(clocks) = self.threads.role_clocks() else {
+            self.attach_cost.last = Some(0);
+            return;
+        };
+        let operations = self.counters.as_ref().and_then(Operations::from_counters);
+        let vm_gc = self.vm_share.advance(clocks.of(Role::VmThread), clocks.of(Role::GcWorker), operations);
+        self.gc_total.set_threads(clocks.of(Role::GcWorker) + clocks.of(Role::GcService) + vm_gc);
+
+        let vm_roles = [Role::VmThread, Role::VmService, Role::AttachListener, Role::Notifier];
+        let vm = vm_roles.iter().map(|&role| clocks.of(role)).sum::<Nanos>().saturating_sub(vm_gc);
+        let gc = self.gc_total.get().map_or(0, |(total, _)| total);
+        self.current.components.get_or_insert_default().advance(process_cpu, gc, clocks.of(Role::Jit), vm);
+        self.current.cost += self.attach_cost.read(clocks.of(Role::AttachListener));
+        self.current.cost += self.notification_cost.read(clocks.of(Role::Notifier));
+    }
+
+    /// Call right after [`Self::account_cpu`]. `None` means that JMX is lost, and its figures with it.
+    pub fn set_beans(&mut self, beans: Option<Arc<Beans>>) {
+        self.gc_total.set_bean(beans.as_ref().and_then(|beans| beans.gc_cpu));
+        if let Some(beans) = &beans {
+            self.current.runtime = beans.runtime.clone().or(self.current.runtime.take());
+            if self.counters.is_none() {
+                self.set_activity(beans.activity);
+            }
+            if !self.counters_give_pauses() && !beans.collectors.is_empty() {
+                self.vm_share.cap(beans.collectors.iter().fold(0, |sum, totals| sum.saturating_add(totals.time)));
+            }
+        }
+        self.current.beans = beans;
+    }
+
+    pub fn add_collections(&mut self, collections: &[Collection]) {
+        if !self.counters_give_pauses() {
+            for collection in collections {
+                self.pauses.add_notification(collection);
+            }
+        }
+    }
+
+    /// Takes collectors' totals whose notifications, if any, have all arrived.
+    pub fn add_collector_totals(&mut self, collectors: &[CollectorTotals], read_at: Nanos) {
+        if !self.counters_give_pauses() {
+            for totals in collectors {
+                self.pauses.add_totals(totals, read_at);
+            }
+            self.current.pauses_incomplete =
+                kinds::misses_pauses(&collectors.iter().map(|c| &*c.name).collect::<Vec<_>>());
+        }
+    }
+
+    pub fn set_attaching(&mut self, attaching: bool) {
+        self.attach_cost.switch(attaching);
+    }
+
+    pub fn set_subscribed(&mut self, subscribed: bool) {
+        self.notification_cost.switch(subscribed);
+    }
+
+    pub fn snapshot(&self, now: Nanos) -> Snapshot {
+        let fed = self.counters.is_some() || self.current.beans.is_some();
+        let pauses_fed = self.counters_give_pauses() || self.current.beans.is_some();
+        let clocks_fed = self.current.sources.get(&Source::Kernel).is_some_and(Status::is_up);
+        Snapshot {
+            taken_at: now,
+            gc_cpu: self.gc_total.get().filter(|&(_, source)| clocks_fed || source == GcCpuSource::MxBean),
+            components: self.current.components.filter(|_| clocks_fed),
+            pauses: if pauses_fed { self.pauses.histograms() } else { Vec::new() },
+            activity: if fed { self.current.activity } else { Activity::default() },
+            ..self.current.clone()
+        }
+    }
+
+    /// The two sources round differently, so counters keep their highest value.
+    fn set_activity(&mut self, new: Activity) {
+        let old = self.current.activity;
+        self.current.activity = Activity {
+            threads_started: new.threads_started.max(old.threads_started),
+            classes_loaded: new.classes_loaded.max(old.classes_loaded),
+            classes_unloaded: new.classes_unloaded.max(old.classes_unloaded),
+            compilation_time: new.compilation_time.max(old.compilation_time),
+            ..new
+        };
+    }
+}

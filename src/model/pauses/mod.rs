@@ -1,0 +1,162 @@
+//! Stop-the-world pauses, counted once whichever source reports them.
+
+pub mod kinds;
+
+use std::collections::BTreeMap;
+
+use super::reading::{Collection, CollectorCounters, CollectorTotals};
+use super::{Nanos, seconds};
+
+/// Upper bounds in seconds, from ZGC's pauses to a full collection of a large heap.
+pub const BUCKETS: [f64; 15] =
+    [0.0001, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0];
+
+#[derive(Clone, Debug, Default)]
+pub struct Histogram {
+    /// Not cumulative; the last is for pauses above every bound.
+    pub buckets: [u64; BUCKETS.len() + 1],
+    pub count: u64,
+    pub sum: Nanos,
+}
+
+/// One pause at its known place, or `count` pauses lasting `total` somewhere between `start` and `end`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Pause {
+    pub gc: &'static str,
+    pub start: Nanos,
+    pub end: Nanos,
+    pub count: u64,
+    pub total: Nanos,
+    pub exact: bool,
+}
+
+#[derive(Default)]
+struct Tally {
+    histogram: Histogram,
+    /// Every pause that began before this moment has been counted.
+    counted_until: Nanos,
+}
+
+#[derive(Default)]
+pub struct PauseLedger {
+    tallies: BTreeMap<&'static str, Tally>,
+}
+
+impl PauseLedger {
+    pub fn histograms(&self) -> Vec<(&'static str, Histogram)> {
+        self.tallies.iter().map(|(&gc, tally)| (gc, tally.histogram.clone())).collect()
+    }
+
+    /// The counters hold the last pause's place, and only the count and total of any before it.
+    pub fn add_counters(&mut self, gc: &'static str, counters: &CollectorCounters, read_at: Nanos) -> Vec<Pause> {
+        let tally = self.tallies.entry(gc).or_default();
+        let count = counters.finished().saturating_sub(tally.histogram.count);
+        let total = counters.time.saturating_sub(tally.histogram.sum);
+        let last = counters.last_exit.checked_sub(counters.last_entry);
+        if count > 0 && total < last.unwrap_or(0) / 2 && counters.time >= tally.histogram.sum {
+            return Vec::new(); // Read between the JVM's writes of the exit time and of the total.
+        }
+        let end = counters.last_exit;
+        let exact = |total: Nanos| Pause { gc, start: end.saturating_sub(total), end, count: 1, total, exact: true };
+        let pauses = match (count, last.map(|last| last.min(total))) {
+            (0, _) => Vec::new(),
+            (1, _) => vec![exact(total)],
+            (_, Some(last)) => vec![tally.missed(gc, count - 1, total - last, counters.last_entry), exact(last)],
+            (_, None) => vec![tally.missed(gc, count, total, end)],
+        };
+        pauses.iter().for_each(|pause| tally.add(pause));
+        tally.counted_until = if counters.in_progress() { counters.last_entry } else { read_at };
+        pauses
+    }
+
+    /// Counts a notification if it is the next in line. After a gap, [`Self::add_totals`] must catch up.
+    pub fn add_notification(&mut self, collection: &Collection) -> Option<Pause> {
+        let gc = kinds::pause_bean(&collection.collector)?;
+        let tally = self.tallies.entry(gc).or_default();
+        let Collection { start, end, id, .. } = *collection;
+        (id.checked_sub(1) == Some(tally.histogram.count)).then(|| {
+            let pause = Pause { gc, start, end, count: 1, total: end.saturating_sub(start), exact: true };
+            tally.add(&pause);
+            tally.counted_until = end;
+            pause
+        })
+    }
+
+    /// Counts the pauses in a bean's totals that no notification has brought.
+    pub fn add_totals(&mut self, totals: &CollectorTotals, read_at: Nanos) -> Option<Pause> {
+        let gc = kinds::pause_bean(&totals.name)?;
+        let tally = self.tallies.entry(gc).or_default();
+        let count = totals.count.saturating_sub(tally.histogram.count);
+        let pause =
+            (count > 0).then(|| tally.missed(gc, count, totals.time.saturating_sub(tally.histogram.sum), read_at));
+        pause.iter().for_each(|pause| tally.add(pause));
+        tally.counted_until = tally.counted_until.max(read_at);
+        pause
+    }
+}
+
+impl Tally {
+    fn missed(&self, gc: &'static str, count: u64, total: Nanos, end: Nanos) -> Pause {
+        Pause { gc, start: self.counted_until.min(end.saturating_sub(total)), end, count, total, exact: false }
+    }
+
+    /// Pauses whose own lengths are unknown go into the bucket of their mean.
+    fn add(&mut self, pause: &Pause) {
+        let mean = seconds(pause.total / pause.count);
+        self.histogram.buckets[BUCKETS.partition_point(|&bound| bound < mean)] += pause.count;
+        self.histogram.count += pause.count;
+        self.histogram.sum = self.histogram.sum.saturating_add(pause.total);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn counters(invocations: u64, time: Nanos, last_entry: Nanos, last_exit: Nanos) -> CollectorCounters {
+        CollectorCounters { name: "Copy".into(), invocations, time, last_entry, last_exit }
+    }
+
+    fn shape(pauses: Vec<Pause>) -> Vec<(Nanos, Nanos, u64, Nanos, bool)> {
+        pauses.iter().map(|pause| (pause.start, pause.end, pause.count, pause.total, pause.exact)).collect()
+    }
+
+    #[test]
+    fn missed_pauses_keep_their_count_and_total() {
+        let mut ledger = PauseLedger::default();
+        assert_eq!(shape(ledger.add_counters("Copy", &counters(1, 10, 100, 110), 120)), [(100, 110, 1, 10, true)]);
+        let pauses = ledger.add_counters("Copy", &counters(4, 45, 180, 200), 220);
+        assert_eq!(shape(pauses), [(120, 180, 2, 15, false), (180, 200, 1, 20, true)]);
+    }
+
+    #[test]
+    fn a_pause_counts_only_when_it_is_over_and_fully_written() {
+        let mut ledger = PauseLedger::default();
+        assert_eq!(ledger.add_counters("Copy", &counters(1, 0, 100, 0), 120), []);
+        assert_eq!(ledger.add_counters("Copy", &counters(1, 0, 100, 150), 150), []);
+        assert_eq!(shape(ledger.add_counters("Copy", &counters(1, 50, 100, 150), 170)), [(100, 150, 1, 50, true)]);
+    }
+
+    #[test]
+    fn totals_and_notifications_never_count_a_pause_twice() {
+        let mut ledger = PauseLedger::default();
+        let notification = |id| Collection { collector: "Copy".into(), id, start: id * 100, end: id * 100 + 5 };
+        let totals = |count| CollectorTotals { name: "Copy".into(), count, time: count * 5 };
+        assert!(ledger.add_totals(&totals(3), 350).is_some());
+        assert!(ledger.add_notification(&notification(3)).is_none());
+        assert!(ledger.add_notification(&notification(4)).is_some());
+        assert!(ledger.add_notification(&notification(6)).is_none());
+        assert_eq!(ledger.add_totals(&totals(6), 650).unwrap().count, 2);
+        let (_, histogram) = &ledger.histograms()[0];
+        assert_eq!((histogram.count, histogram.sum), (6, 30));
+    }
+
+    #[test]
+    fn cycles_and_unknown_beans_are_no_pauses() {
+        let mut ledger = PauseLedger::default();
+        for name in ["ZGC", "ZGC Major Cycles", "Shenandoah Cycles", "ConcurrentMarkSweep", "Novel Pauses"] {
+            assert!(ledger.add_totals(&CollectorTotals { name: name.into(), count: 1, time: 9 }, 10).is_none());
+        }
+        assert!(ledger.histograms().is_empty());
+    }
+}

@@ -1,0 +1,52 @@
+//! Everything known about one JVM at one moment. What is unknown is `None` or empty, never zero.
+
+use std::sync::Arc;
+
+use super::Nanos;
+use super::cpu::components::Components;
+use super::cpu::gc_total::GcCpuSource;
+use super::pauses::Histogram;
+use super::reading::{Activity, Beans, CgroupFigures, ProcessFigures, RuntimeInfo, Safepoints};
+use super::status::Statuses;
+use super::text::Text;
+use super::threads::table::ThreadReport;
+
+#[derive(Clone, Debug, Default)]
+pub struct Identity {
+    pub pid: i32,
+    pub name: Text,
+    /// Seconds since the epoch.
+    pub start_time: f64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    pub identity: Arc<Identity>,
+    pub taken_at: Nanos,
+    pub sources: Statuses,
+    pub process_cpu: Option<Nanos>,
+    pub gc_cpu: Option<(Nanos, GcCpuSource)>,
+    pub components: Option<Components>,
+    pub pauses: Vec<(&'static str, Histogram)>,
+    /// Whether the source of `pauses` is blind to some.
+    pub pauses_incomplete: bool,
+    pub safepoints: Option<Safepoints>,
+    pub activity: Activity,
+    pub runtime: Option<RuntimeInfo>,
+    pub process: ProcessFigures,
+    pub cgroup: CgroupFigures,
+    pub threads: Arc<ThreadReport>,
+    pub beans: Option<Arc<Beans>>,
+    pub jmx_polls: u64,
+    /// CPU that the target's threads spent serving jvmtap.
+    pub cost: Nanos,
+}
+
+/// jvmtap's own figures.
+#[derive(Clone, Debug, Default)]
+pub struct Daemon {
+    pub targets: usize,
+    pub cpu: Nanos,
+    pub threads: Option<u64>,
+    pub process: ProcessFigures,
+}

@@ -1,0 +1,163 @@
+//! Which sources work for a target and, where one does not, why and what to do.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use super::text::{Text, clean_up_to};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Source {
+    Kernel,
+    Perfdata,
+    Attach,
+    Jmx,
+}
+
+impl Source {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Kernel => "kernel",
+            Self::Perfdata => "perfdata",
+            Self::Attach => "attach",
+            Self::Jmx => "jmx",
+        }
+    }
+}
+
+macro_rules! reasons {
+    ($($variant:ident $code:literal $cause:literal $remedy:literal)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Reason { $($variant),* }
+
+        impl Reason {
+            #[cfg(test)]
+            pub const ALL: &[Reason] = &[$(Self::$variant),*];
+
+            pub fn code(self) -> &'static str { match self { $(Self::$variant => $code),* } }
+            pub fn cause(self) -> &'static str { match self { $(Self::$variant => $cause),* } }
+            pub fn remedy(self) -> &'static str { match self { $(Self::$variant => $remedy),* } }
+        }
+    };
+}
+
+reasons! {
+    PassiveMode "passive_mode"
+        "jvmtap runs in passive mode"
+        "Use `--mode attach` for heap figures, thread states and full thread names."
+    NotSelected "not_selected"
+        "the JVM belongs to another user and was not selected"
+        "Select it with `--pid` or `--match` to have it attached to."
+    TooYoung "too_young"
+        "the JVM is younger than the attach delay"
+        "Wait, or lower `--attach-delay`."
+    Starting "starting"
+        "attaching has not finished yet"
+        "Wait."
+    Stopped "stopped"
+        "the JVM is stopped"
+        "Resume it; jvmtap carries on by itself."
+    PermissionDenied "permission_denied"
+        "jvmtap may not read the JVM's files or attach to it"
+        "Run jvmtap with the JVM's uid and gid (`runAsUser` and `runAsGroup` in a pod), or as root with CAP_SETUID and CAP_SETGID."
+    NoJavaRuntime "no_java_runtime"
+        "jvmtap has no Java runtime of its own, so it runs passively"
+        "Install Java 11 or newer with the java.management.rmi module, and set `JAVA_HOME` or `--java-home`."
+    NoClocks "no_thread_clocks"
+        "the kernel gives no thread clocks"
+        "Use a kernel with CONFIG_SCHED_INFO, which provides `/proc/PID/task/TID/schedstat`."
+    ThreadsUnnamed "threads_unnamed"
+        "GC CPU is unknown because this JDK 8 build gives its threads no kernel names"
+        "Let jvmtap attach (`--mode attach`), which names them with one thread dump, or update JDK 8."
+    NoCountersFile "no_counters_file"
+        "the JVM has no counters file (hsperfdata)"
+        "In attach mode JMX stands in. For exact pauses and safepoints, give the JVM's uid a passwd entry and a writable `/tmp`, and drop `-XX:+PerfDisableSharedMem` and `-XX:-UsePerfData`."
+    InvalidCountersFile "invalid_counters_file"
+        "the counters file was refused"
+        "Stop whatever changes `/tmp/hsperfdata_*`, then restart the JVM."
+    AttachDisabled "attach_disabled"
+        "the JVM runs with `-XX:+DisableAttachMechanism`"
+        "Drop that flag, or add `-Dcom.sun.management.jmxremote`, which starts the local agent without attaching."
+    SigquitNotCaught "sigquit_not_caught"
+        "the JVM has no attach socket and does not handle SIGQUIT (it runs with `-Xrs`, or is still starting)"
+        "With `-Xrs`, restart the JVM and keep `/tmp` cleaners away from `/tmp/.java_pid*`."
+    SocketDeleted "socket_deleted"
+        "the attach socket was deleted or replaced, and the JVM cannot make a new one"
+        "Restart the JVM, give it a `/tmp` of its own, and keep `/tmp` cleaners away from `/tmp/.java_pid*`."
+    TmpNotWritable "tmp_not_writable"
+        "the JVM's `/tmp` is not writable, so it cannot open an attach socket"
+        "Give the JVM a writable `/tmp` (an `emptyDir` in a pod)."
+    NoAnswer "no_answer"
+        "the JVM did not answer the attach request"
+        "See whether `jcmd PID VM.version` works. jvmtap signals a JVM at most three times; restart jvmtap to try again."
+    OtherNetworkNamespace "other_network_namespace"
+        "the JVM is in another network namespace, where its JMX port is out of reach"
+        "Run jvmtap in the JVM's network namespace (as a sidecar) for the JMX metrics."
+    NoManagementAgent "no_management_agent"
+        "the JVM's runtime cannot start the management agent"
+        "Add the jdk.management.agent module to its runtime."
+    Unreachable "unreachable"
+        "the JVM's JMX connector does not answer"
+        "jvmtap keeps trying. See whether the JVM is hung or out of memory."
+}
+
+impl Reason {
+    /// Whether this is a matter of choice or of waiting, and no fault.
+    pub fn is_expected(self) -> bool {
+        self.is_passing() || matches!(self, Self::PassiveMode | Self::NotSelected)
+    }
+
+    pub fn is_passing(self) -> bool {
+        matches!(self, Self::TooYoung | Self::Starting)
+    }
+
+    pub fn because(self, detail: impl fmt::Display) -> Problem {
+        Problem { reason: self, detail: Some(clean_up_to(&detail.to_string(), 300)) }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    pub reason: Reason,
+    pub detail: Option<Text>,
+}
+
+impl From<Reason> for Problem {
+    fn from(reason: Reason) -> Self {
+        Self { reason, detail: None }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.reason.cause())?;
+        if let Some(detail) = &self.detail {
+            write!(f, " ({detail})")?;
+        }
+        write!(f, ". {}", self.reason.remedy())
+    }
+}
+
+impl std::error::Error for Problem {}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Status {
+    Up,
+    /// Works, but gives less than it should.
+    Limited(Problem),
+    Down(Problem),
+}
+
+impl Status {
+    pub fn is_up(&self) -> bool {
+        !matches!(self, Self::Down(_))
+    }
+
+    pub fn problem(&self) -> Option<&Problem> {
+        match self {
+            Self::Up => None,
+            Self::Limited(problem) | Self::Down(problem) => Some(problem),
+        }
+    }
+}
+
+pub type Statuses = BTreeMap<Source, Status>;

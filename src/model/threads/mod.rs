@@ -1,0 +1,8 @@
+//! Kernel tasks joined to Java threads, and their CPU by role, by pool and one by one.
+
+pub mod busiest;
+pub mod matching;
+pub mod pools;
+pub mod role;
+pub mod roster;
+pub mod table;

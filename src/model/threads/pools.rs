@@ -1,0 +1,120 @@
+//! Threads grouped by name, with the parts that vary folded to `*`.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
+use crate::model::Nanos;
+use crate::model::text::{Text, clean};
+
+pub const OTHER: &str = "other";
+pub const UNATTRIBUTED: &str = "unattributed";
+
+/// The pool of a thread. A name that the kernel `cut` short ends in `*`.
+pub fn fold(name: &str, cut: bool) -> Text {
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|[0-9A-Za-z]+").expect("valid")
+    });
+    static DIGITS: LazyLock<Regex> = LazyLock::new(|| Regex::new("[0-9]+").expect("valid"));
+
+    let mut pool = TOKEN
+        .replace_all(name, |found: &Captures<'_>| {
+            let token = &found[0];
+            let hex = token.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
+            let numbers = DIGITS.find_iter(token).count();
+            let cut_here = cut && found.get(0).is_some_and(|token| token.end() == name.len());
+            let is_id = hex && (token.len() >= 8 || cut_here || (numbers > 0 && token.len() >= 4));
+            match token {
+                "C1" | "C2" | "G1" if !cut_here => token.to_owned(),
+                _ if is_id || (numbers >= 3 && token.len() >= 8) => "*".to_owned(),
+                _ => DIGITS.replace_all(token, "*").into_owned(),
+            }
+        })
+        .into_owned();
+    if (cut && !pool.ends_with('*')) || matches!(pool.as_str(), "" | OTHER | UNATTRIBUTED) {
+        pool.push('*');
+    }
+    clean(&pool)
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PoolTotals {
+    pub cpu: Option<Nanos>,
+    pub allocated: Option<u64>,
+}
+
+/// Totals that outlive their threads. A pool keeps its place for good, so that no counter falls.
+pub struct Pools {
+    limit: usize,
+    totals: BTreeMap<Text, PoolTotals>,
+}
+
+impl Pools {
+    pub fn new(limit: usize) -> Self {
+        Self { limit, totals: BTreeMap::new() }
+    }
+
+    /// The label that `pool` is counted under.
+    pub fn admit(&mut self, pool: &Text) -> Text {
+        let fits = self.totals.len() < self.limit || self.totals.contains_key(pool);
+        let label = if fits { pool.clone() } else { OTHER.into() };
+        self.totals.entry(label.clone()).or_default();
+        label
+    }
+
+    pub fn add_cpu(&mut self, pool: &Text, cpu: Nanos) {
+        *self.totals_of(pool).cpu.get_or_insert(0) += cpu;
+    }
+
+    pub fn add_allocated(&mut self, pool: &Text, bytes: u64) {
+        let total = self.totals_of(pool).allocated.get_or_insert(0);
+        *total = total.saturating_add(bytes);
+    }
+
+    pub fn totals(&self) -> &BTreeMap<Text, PoolTotals> {
+        &self.totals
+    }
+
+    fn totals_of(&mut self, pool: &Text) -> &mut PoolTotals {
+        let label = self.admit(pool);
+        self.totals.entry(label).or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn varying_parts_are_folded() {
+        for (name, pool) in [
+            ("pool-3-thread-17", "pool-*-thread-*"),
+            ("job-f81d4fae-7dec-11d0-a765-beefdeadface", "job-*"),
+            ("Worker@5e9f23b4", "Worker@*"),
+            ("session-x7Kq2mZ9p", "session-*"),
+            ("C2 CompilerThread0", "C2 CompilerThread*"),
+            ("feed-reader", "feed-reader"),
+            ("other", "other*"),
+            ("", "*"),
+        ] {
+            assert_eq!(&*fold(name, false), pool);
+        }
+    }
+
+    #[test]
+    fn cut_names_fold_alike_wherever_the_cut_fell() {
+        assert_eq!(fold("task-3f2a9b1c-a", true), fold("task-deadbeef-7", true));
+        assert_eq!(&*fold("http-nio-8080-e", true), "http-nio-*-*");
+    }
+
+    #[test]
+    fn pools_past_the_limit_are_counted_under_other() {
+        let mut pools = Pools::new(2);
+        for name in ["a", "b", "c", "d", "a"] {
+            pools.add_cpu(&name.into(), 1);
+        }
+        let totals: Vec<_> = pools.totals().iter().map(|(name, totals)| (&**name, totals.cpu)).collect();
+        assert_eq!(totals, [("a", Some(2)), ("b", Some(1)), (OTHER, Some(2))]);
+    }
+}

@@ -1,0 +1,86 @@
+//! What a thread is for, told from its name.
+
+use std::sync::LazyLock;
+
+use regex::RegexSet;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Runs only while a collection is under way.
+    GcWorker,
+    /// A collector's other threads, some of which also wake on a timer.
+    GcService,
+    /// Runs GC operations and all other VM operations.
+    VmThread,
+    Jit,
+    AttachListener,
+    /// Sends GC notifications, among other duties.
+    Notifier,
+    VmService,
+    Application,
+}
+
+/// Each pattern fits both a kernel name, cut to 15 bytes, and the full name in a JDK 8 thread dump.
+const PATTERNS: [(Role, &str); 14] = [
+    (Role::GcWorker, r"^((Par)?GC Thread#\d+|GC task thread#\d*( \(ParallelGC\))?|Gang worker#\d+( .*)?)$"),
+    (Role::GcWorker, r"^(G1 (Conc|Marker)#\d+|CMS Thread#\d+|[ZX]Worker(Young|Old)?#\d+|Shenandoah (GC T|Conc).*)$"),
+    (
+        Role::GcService,
+        r"^G1 (Main (Marker|Conc.*)|Refine#\d+|Refine (Work|Cont).*|Concurrent R.*|Young RemSet.*|Service)$",
+    ),
+    (Role::GcService, r"^(CMS Main Thread|Concurrent Mark(-Sweep GC Thread)?)$"),
+    (Role::GcService, r"^([ZX](Driver(Minor|Major)?|Director|Stat|Unmapper|Uncommitter(#\d+)?)|RuntimeWorker#\d+)$"),
+    (Role::GcService, r"^(Shenandoah ?(Cont|Regu|Unco).*|Safepoint Clean(up Thread.*)?)$"),
+    (Role::GcService, r"^((G1 )?StrDedup|StringDedup(Proc|Thre).*|String Deduplic.*)$"),
+    // On JDK 8, a G1 refinement thread that starts before it has been given its name.
+    (Role::GcService, r"^Unknown Thread$"),
+    (Role::VmThread, r"^VM Thread$"),
+    (Role::Jit, r"^(C[12] CompilerThre.*|JVMCI(-native)? Co.*|Sweeper thread)$"),
+    (Role::AttachListener, r"^Attach Listener$"),
+    (Role::Notifier, r"^(Notification Th(read)?|Service Thread)$"),
+    (Role::VmService, r"^(VM Periodic Tas|Monitor Deflati|Signal Dispatch|Reference Handl|Surrogate Locke)"),
+    (
+        Role::VmService,
+        r"^(JFR (Thread Samp|Sampler Thr|Recorder Th).*|AsyncLog Thread|Native Heap Tri.*|ArchiveWorkerTh.*)$",
+    ),
+];
+
+impl Role {
+    pub const COUNT: usize = Self::Application as usize + 1;
+
+    pub fn of(name: &str) -> Self {
+        static SET: LazyLock<RegexSet> =
+            LazyLock::new(|| RegexSet::new(PATTERNS.map(|(_, pattern)| pattern)).expect("the patterns are valid"));
+        SET.matches(name).iter().next().map_or(Self::Application, |index| PATTERNS[index].0)
+    }
+
+    /// `ThreadMXBean` never lists these, so a Java thread with such a name only looks like one.
+    pub fn is_hidden_from_java(self) -> bool {
+        matches!(self, Self::GcWorker | Self::GcService | Self::VmThread | Self::Jit)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn collectors_threads_are_known_by_kernel_name_and_by_dump_name() {
+        let names = "ParGC Thread#1|GC Thread#12|CMS Main Thread|CMS Thread#0|G1 Main Marker|G1 Marker#0|G1 Conc#1|\
+            G1 Refine#3|G1 Young RemSet|G1 Service|ZWorker#0|ZWorkerYoung#1|ZWorkerOld#0|ZDriverMinor|XDirector|\
+            ZUncommitter#0|RuntimeWorker#1|Shenandoah GC T|Shenandoah Cont|G1 StrDedup|StrDedup|StringDedupProc|\
+            StringDedupThre|GC task thread#0 (ParallelGC)|Gang worker#1 (Parallel GC Threads)|\
+            Concurrent Mark-Sweep GC Thread|G1 Main Concurrent Mark GC Thread|G1 Concurrent Refinement Thread#2|\
+            String Deduplication Thread";
+        for name in names.split('|') {
+            assert!(matches!(Role::of(name), Role::GcWorker | Role::GcService), "{name}");
+        }
+    }
+
+    #[test]
+    fn near_misses_belong_to_the_application() {
+        for name in ["GC Daemon", "ZooKeeper", "ZStatistics", "G1 report", "VM Thread pool", "java", "Finalizer"] {
+            assert_eq!(Role::of(name), Role::Application, "{name}");
+        }
+    }
+}

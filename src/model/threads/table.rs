@@ -1,0 +1,244 @@
+//! The running account of every task's CPU. Each nanosecond is credited to one pool, once.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use super::busiest::{Busiest, BusyThread};
+use super::pools::{PoolTotals, Pools, UNATTRIBUTED, fold};
+use super::role::Role;
+use super::roster::Roster;
+use crate::model::reading::{TaskReading, ThreadState};
+use crate::model::text::{Text, clean};
+use crate::model::{JavaId, Nanos, Tid};
+
+const KERNEL_NAME_BYTES: usize = 15;
+
+#[derive(Clone, Copy, Debug)]
+pub struct ThreadLimits {
+    pub top_threads: usize,
+    pub max_pools: usize,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ThreadReport {
+    pub pools: BTreeMap<Text, PoolTotals>,
+    pub pool_states: BTreeMap<(Text, ThreadState), u64>,
+    /// Absent without JMX.
+    pub states: Option<BTreeMap<ThreadState, u64>>,
+    pub busiest: Vec<BusyThread>,
+}
+
+/// CPU of all tasks ever seen, by role.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RoleClocks([Nanos; Role::COUNT]);
+
+impl RoleClocks {
+    pub fn of(&self, role: Role) -> Nanos {
+        self.0[role as usize]
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Naming {
+    /// A kernel name seen once: the thread may still carry its creator's.
+    Fresh,
+    Kernel,
+    Dump,
+    Java(JavaId),
+}
+
+struct Task {
+    name: Text,
+    pool: Text,
+    naming: Naming,
+    /// Whether the name is one that JMX could improve on.
+    vague: bool,
+    role: Role,
+    cpu: Nanos,
+    credited: Nanos,
+    first_seen: Nanos,
+}
+
+pub struct ThreadTable {
+    /// What a thread is called until it names itself.
+    process_name: String,
+    tasks: HashMap<Tid, Task>,
+    vm_thread: Option<Tid>,
+    clocks: RoleClocks,
+    pools: Pools,
+    busiest: Busiest,
+    unattributed: Nanos,
+    roster: Option<Arc<Roster>>,
+    allocated: HashMap<JavaId, u64>,
+}
+
+impl ThreadTable {
+    pub fn new(process_name: &str, limits: ThreadLimits) -> Self {
+        Self {
+            process_name: process_name.to_owned(),
+            tasks: HashMap::new(),
+            vm_thread: None,
+            clocks: RoleClocks::default(),
+            pools: Pools::new(limits.max_pools),
+            busiest: Busiest::new(limits.top_threads),
+            unattributed: 0,
+            roster: None,
+            allocated: HashMap::new(),
+        }
+    }
+
+    /// `None` while the JVM's own threads cannot be told from the application's.
+    pub fn role_clocks(&self) -> Option<RoleClocks> {
+        self.vm_thread.map(|_| self.clocks)
+    }
+
+    pub fn knows(&self, tid: Tid) -> bool {
+        self.tasks.contains_key(&tid)
+    }
+
+    pub fn tids(&self) -> impl Iterator<Item = Tid> {
+        self.tasks.keys().copied()
+    }
+
+    /// The tasks to read between full scans: the JVM's own, and those that may turn out to be.
+    pub fn runtime_tids(&self) -> Vec<Tid> {
+        let watched = |task: &Task| task.role != Role::Application || task.naming == Naming::Fresh;
+        self.tasks.iter().filter(|(_, task)| watched(task)).map(|(&tid, _)| tid).collect()
+    }
+
+    pub fn wants_name(&self, tid: Tid, cpu: Nanos) -> bool {
+        self.tasks.get(&tid).is_none_or(|task| match task.naming {
+            _ if cpu < task.cpu => true,
+            Naming::Fresh => true,
+            Naming::Kernel => cpu > task.cpu && task.role == Role::Application,
+            Naming::Dump | Naming::Java(_) => false,
+        })
+    }
+
+    pub fn observe(&mut self, reading: TaskReading, now: Nanos) {
+        let TaskReading { tid, cpu, name } = reading;
+        if self.tasks.get(&tid).is_some_and(|task| cpu < task.cpu) {
+            self.retire(tid); // The id now belongs to another thread.
+        }
+        let naming = if self.knows(tid) { Naming::Kernel } else { Naming::Fresh };
+        let task = self.tasks.entry(tid).or_insert_with(|| Task {
+            name: Text::default(),
+            pool: "*".into(),
+            naming,
+            vague: true,
+            role: Role::Application,
+            cpu: 0,
+            credited: 0,
+            first_seen: now,
+        });
+        self.clocks.0[task.role as usize] += cpu - task.cpu;
+        task.cpu = cpu;
+        if let Some(name) = name {
+            self.rename(tid, &name, naming);
+        }
+    }
+
+    pub fn name_from_dump(&mut self, names: &[(Tid, Text)]) {
+        for (tid, name) in names.iter().filter(|(_, name)| Role::of(name) != Role::Application) {
+            self.rename(*tid, name, Naming::Dump);
+        }
+    }
+
+    /// Takes names, states and allocation from JMX. With `None`, states become unknown and names stay.
+    pub fn set_roster(&mut self, roster: Option<Arc<Roster>>) {
+        self.roster = roster.clone();
+        let Some(roster) = roster else { return };
+        self.allocated.retain(|id, _| roster.threads.contains_key(id));
+        for (&id, thread) in &roster.threads {
+            if let Some(tid) = thread.tid {
+                self.rename(tid, &thread.info.name, Naming::Java(id));
+            }
+            if let Some(bytes) = thread.allocated {
+                let counted = self.allocated.entry(id).or_default();
+                self.pools.add_allocated(&thread.pool, bytes.saturating_sub(*counted));
+                *counted = bytes.max(*counted);
+            }
+        }
+        for (tid, pool) in &roster.unmatched_pools {
+            if let Some(task) = self.tasks.get_mut(tid).filter(|task| task.vague) {
+                task.pool = pool.clone();
+            }
+        }
+    }
+
+    /// Credits the pools after a full scan. `process_cpu` was read before the scan, so it holds nothing newer.
+    /// Tasks with vague names that were first seen after `hold_after` wait for JMX to name them.
+    pub fn report(&mut self, process_cpu: Nanos, hold_after: Option<Nanos>) -> ThreadReport {
+        let named_until = self.roster.as_ref().map_or(0, |roster| roster.read_at);
+        let held = |task: &Task| task.vague && hold_after.is_some_and(|after| task.first_seen > after.max(named_until));
+        let mut ready: Vec<_> = self.tasks.iter_mut().filter(|(_, task)| !held(task)).collect();
+        // Where places run out, the busiest pools get them.
+        ready.sort_unstable_by_key(|(_, task)| std::cmp::Reverse(task.cpu));
+
+        let mut report = ThreadReport::default();
+        let mut clocks = Vec::with_capacity(ready.len());
+        for (&tid, task) in ready {
+            self.pools.add_cpu(&task.pool, task.cpu - task.credited);
+            task.credited = task.cpu;
+            match task.naming {
+                Naming::Java(id) => clocks.push(((task.name.clone(), id), task.cpu)),
+                // With JMX, this task is either no Java thread or is listed below with JMX's clock.
+                _ if self.roster.is_some() && !task.role.is_hidden_from_java() => {}
+                _ => clocks.push(((task.name.clone(), i64::from(tid)), task.cpu)),
+            }
+            if self.roster.is_none() {
+                *report.pool_states.entry((self.pools.admit(&task.pool), ThreadState::Unknown)).or_default() += 1;
+            }
+        }
+        if let Some(roster) = &self.roster {
+            let states = report.states.insert(ThreadState::ALL.map(|state| (state, 0)).into());
+            for thread in roster.threads.values() {
+                *states.entry(thread.info.state).or_default() += 1;
+                *report.pool_states.entry((self.pools.admit(&thread.pool), thread.info.state)).or_default() += 1;
+                if let (None, Some(cpu)) = (thread.tid, thread.cpu) {
+                    clocks.push(((thread.info.name.clone(), thread.info.id), cpu));
+                }
+            }
+        }
+        self.unattributed = self.unattributed.max(process_cpu.saturating_sub(self.clocks.0.iter().sum()));
+        report.pools = self.pools.totals().clone();
+        report.pools.insert(UNATTRIBUTED.into(), PoolTotals { cpu: Some(self.unattributed), allocated: None });
+        report.busiest = self.busiest.rank(clocks.into_iter());
+        report
+    }
+
+    fn rename(&mut self, tid: Tid, name: &str, naming: Naming) {
+        let Some(task) = self.tasks.get_mut(&tid) else { return };
+        let from_kernel = |naming: Naming| matches!(naming, Naming::Fresh | Naming::Kernel);
+        let unchanged =
+            *task.name == *name && (task.naming == naming || from_kernel(task.naming) && from_kernel(naming));
+        task.naming = naming;
+        if unchanged {
+            return;
+        }
+        let role = match Role::of(name) {
+            role if role.is_hidden_from_java() && matches!(naming, Naming::Java(_)) => Role::Application,
+            // A worker that the VM thread has just started still has its name.
+            Role::VmThread if *self.vm_thread.get_or_insert(tid) != tid => Role::Application,
+            role => role,
+        };
+        let cut = from_kernel(naming) && name.len() >= KERNEL_NAME_BYTES;
+        task.vague = from_kernel(naming) && !role.is_hidden_from_java() && (cut || name == self.process_name);
+        task.name = clean(name);
+        task.pool = fold(name, cut);
+        self.clocks.0[task.role as usize] -= task.cpu;
+        self.clocks.0[role as usize] += task.cpu;
+        task.role = role;
+    }
+
+    /// Ends the account of a task that has gone. Its CPU stays counted.
+    pub fn retire(&mut self, tid: Tid) {
+        if let Some(task) = self.tasks.remove(&tid) {
+            self.pools.add_cpu(&task.pool, task.cpu - task.credited);
+        }
+    }
+}
+
+#[cfg(test)]
+#[path = "table_tests.rs"]
+mod tests;

@@ -1,0 +1,93 @@
+use proptest::prelude::*;
+
+use super::*;
+use crate::model::reading::ThreadInfo;
+use crate::model::threads::matching::Bracket;
+
+fn table() -> ThreadTable {
+    ThreadTable::new("java", ThreadLimits { top_threads: 5, max_pools: 4 })
+}
+
+fn see(table: &mut ThreadTable, tid: Tid, name: &str, cpu: Nanos) {
+    let name = table.wants_name(tid, cpu).then(|| name.to_owned());
+    table.observe(TaskReading { tid, cpu, name }, 10);
+}
+
+fn roster_with(name: &str, tid: Tid, cpu: Nanos) -> Option<Arc<Roster>> {
+    let mut roster = Roster::default();
+    let clocks = HashMap::from([(tid, cpu)]);
+    roster.update(
+        7,
+        Some(ThreadInfo { id: 7, name: name.into(), state: ThreadState::Runnable, lock_owner: None }),
+        &clocks,
+    );
+    roster.join(&[(7, cpu)], &[Bracket { tid, name: String::new(), before: cpu, after: cpu }], &clocks);
+    Some(Arc::new(roster))
+}
+
+#[test]
+fn a_worker_that_still_has_the_vm_threads_name_is_moved_when_it_names_itself() {
+    let mut table = table();
+    see(&mut table, 1, "VM Thread", 100);
+    see(&mut table, 2, "VM Thread", 5);
+    see(&mut table, 2, "GC Thread#1", 50);
+    let clocks = table.role_clocks().unwrap();
+    assert_eq!((clocks.of(Role::VmThread), clocks.of(Role::GcWorker)), (100, 50));
+}
+
+#[test]
+fn roles_are_unknown_until_a_dump_names_the_threads() {
+    let mut table = table();
+    see(&mut table, 1, "java", 100);
+    see(&mut table, 2, "java", 40);
+    assert!(table.role_clocks().is_none());
+    table.name_from_dump(&[(1, "VM Thread".into()), (2, "GC task thread#0 (ParallelGC)".into())]);
+    see(&mut table, 2, "java", 60);
+    assert_eq!(table.role_clocks().unwrap().of(Role::GcWorker), 60);
+}
+
+#[test]
+fn cpu_under_a_cut_name_waits_for_the_full_one() {
+    let mut table = table();
+    see(&mut table, 1, "kafka-producer-", 100);
+    assert_eq!(table.report(100, Some(0)).pools.keys().map(|pool| &**pool).collect::<Vec<_>>(), [UNATTRIBUTED]);
+    table.set_roster(roster_with("kafka-producer-network-1", 1, 100));
+    let report = table.report(100, Some(0));
+    assert_eq!(report.pools["kafka-producer-network-*"].cpu, Some(100));
+    assert_eq!((&*report.busiest[0].name, report.busiest[0].id), ("kafka-producer-network-1", 7));
+}
+
+#[test]
+fn a_java_thread_named_like_a_gc_thread_is_the_applications() {
+    let mut table = table();
+    see(&mut table, 1, "VM Thread", 1);
+    see(&mut table, 2, "GC Thread#9", 100);
+    table.set_roster(roster_with("GC Thread#9", 2, 100));
+    assert_eq!(table.role_clocks().unwrap().of(Role::GcWorker), 0);
+}
+
+proptest! {
+    #![proptest_config(crate::model::seeded())]
+    #[test]
+    fn under_churn_pools_stay_bounded_never_fall_and_sum_to_the_process(
+        scans in prop::collection::vec((prop::collection::btree_map(0..12, ("[g-m]{1,2}", 0..100u64), 0..8), 0..50u64), 1..20)
+    ) {
+        let (mut table, mut process, mut clocks, mut earlier) = (table(), 0, HashMap::new(), ThreadReport::default());
+        for (live, unseen) in scans {
+            clocks.retain(|tid, _| live.contains_key(tid));
+            for (&tid, (name, ran)) in &live {
+                let clock = clocks.entry(tid).or_insert(0);
+                *clock += ran;
+                process += ran;
+                see(&mut table, tid, name, *clock);
+            }
+            process += unseen;
+            (0..12).filter(|tid| !live.contains_key(tid)).for_each(|tid| table.retire(tid));
+            let report = table.report(process, None);
+            prop_assert!(report.pools.len() <= 4 + 2 && report.busiest.len() <= 5);
+            prop_assert_eq!(report.pools.values().filter_map(|pool| pool.cpu).sum::<u64>(), process);
+            prop_assert!(earlier.pools.iter().all(|(name, pool)| report.pools[name].cpu >= pool.cpu));
+            earlier = report;
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! The thread that talks to one JVM: it attaches, connects and polls. Only this thread can be held up by the target.
+
+use std::sync::Arc;
+use std::sync::mpsc::Sender;
+use std::time::Duration;
+
+use super::poller::Poller;
+use super::stop::Stop;
+use super::{Mode, Options};
+use crate::clock;
+use crate::discovery::target::Target;
+use crate::model::reading::{Beans, Collection, CollectorTotals};
+use crate::model::status::{Problem, Reason, Source, Status};
+use crate::model::text::Text;
+use crate::model::threads::roster::Roster;
+use crate::model::{Nanos, Tid};
+use crate::source::attach::{self, Attacher};
+use crate::source::jmx::{self, Bridge, JavaHome, Session};
+use crate::source::perfdata::CountersFile;
+
+const FIRST_RETRY: Duration = Duration::from_millis(500);
+const SLOWEST_RETRY: Duration = Duration::from_secs(30);
+const MAX_DUMPS: u32 = 2;
+
+/// What the link tells the sampler.
+pub enum Event {
+    Status(Source, Status),
+    Attaching(bool),
+    Subscribed(bool),
+    DumpedNames(Vec<(Tid, Text)>),
+    Polled { beans: Arc<Beans>, roster: Arc<Roster>, cost: Nanos },
+    Collections(Vec<Collection>),
+    CollectorTotals(Vec<CollectorTotals>, Nanos),
+}
+
+#[derive(Clone)]
+pub struct Events(pub Sender<Event>);
+
+impl Events {
+    /// The sampler goes first when the JVM exits, and then nobody needs the event.
+    pub fn send(&self, event: Event) {
+        self.0.send(event).ok();
+    }
+
+    pub fn down(&self, sources: &[Source], problem: &Problem) {
+        for &source in sources {
+            self.send(Event::Status(source, Status::Down(problem.clone())));
+        }
+    }
+}
+
+/// Whether to talk to the JVM at all, and with which runtime.
+pub fn permitted<'a>(target: &Target, options: &'a Options) -> Result<&'a JavaHome, Problem> {
+    if options.mode == Mode::Passive {
+        return Err(Reason::PassiveMode.into());
+    }
+    if !options.selected_explicitly && target.uid != rustix::process::geteuid().as_raw() {
+        return Err(Reason::NotSelected.into());
+    }
+    options.java_home.as_ref().map_err(Clone::clone)
+}
+
+/// What rules JMX out for the JVM's whole life.
+pub fn offers_jmx(target: &Target) -> Result<(), Problem> {
+    jmx::is_reachable(target)?;
+    if attach::lacks_management_agent(target) { Err(Reason::NoManagementAgent.into()) } else { Ok(()) }
+}
+
+pub struct Link<'a> {
+    target: &'a Target,
+    options: &'a Options,
+    events: Events,
+    stop: &'a Stop,
+    attacher: Attacher<'a>,
+    dumps_left: u32,
+    address: Option<String>,
+}
+
+impl<'a> Link<'a> {
+    pub fn new(target: &'a Target, options: &'a Options, events: Events, stop: &'a Stop) -> Self {
+        let dumps_left = if target.threads_named { 0 } else { MAX_DUMPS };
+        Self { target, options, events, stop, attacher: Attacher::new(target), dumps_left, address: None }
+    }
+
+    pub fn run(mut self, java_home: &JavaHome) {
+        let both = [Source::Attach, Source::Jmx];
+        if let (Err(problem), true) = (offers_jmx(self.target), self.target.threads_named) {
+            return self.events.down(&both, &problem);
+        }
+        let wait = clock::until(self.target.jvm_started + clock::nanos(self.options.attach_delay));
+        if !wait.is_zero() {
+            self.events.down(&both, &Reason::TooYoung.into());
+            if !self.stop.sleep(wait) {
+                return;
+            }
+            self.events.down(&both, &Reason::Starting.into());
+        }
+        let mut poller = Poller::new(self.target, self.options, self.events.clone(), self.stop);
+        let mut retry = FIRST_RETRY;
+        loop {
+            let polls_before = poller.polls;
+            let Err(problem) = self.connect(java_home).and_then(|session| poller.run(&session)) else { return };
+            // The target drops a client that has been idle for two minutes, which is no fault: just connect again.
+            if poller.polls > polls_before && problem.reason == Reason::Unreachable {
+                retry = FIRST_RETRY;
+                if poller.was_idle() {
+                    continue;
+                }
+            }
+            self.events.down(&[Source::Jmx], &problem);
+            if is_final(problem.reason)
+                || !self.stop.sleep(if problem.reason == Reason::Stopped { FIRST_RETRY } else { retry })
+            {
+                return;
+            }
+            retry = (retry * 2).min(SLOWEST_RETRY);
+        }
+    }
+
+    fn connect(&mut self, java_home: &JavaHome) -> Result<Session, Problem> {
+        if self.target.process.is_stopped() {
+            return Err(Reason::Stopped.into());
+        }
+        if self.address.is_none() {
+            self.events.send(Event::Attaching(true));
+            let attached = self.attach(java_home);
+            self.events.send(Event::Attaching(false));
+            // The agent may run already, started by a flag or an earlier jvmtap. Its address is then in the counters.
+            let published =
+                || offers_jmx(self.target).ok().and(CountersFile::open(self.target).ok()?.connector_address());
+            self.address = Some(attached.or_else(|problem| published().ok_or(problem))?);
+        }
+        Session::open(Bridge::get(java_home)?, self.address.as_deref().unwrap_or_default())
+    }
+
+    fn attach(&mut self, java_home: &JavaHome) -> Result<String, Problem> {
+        let events = self.events.clone();
+        let failed = |problem: &Problem| events.down(&[Source::Attach], problem);
+        attach::accepts_attach(self.target).inspect_err(failed)?;
+        // No agent is started in a target before it is certain that jvmtap can use it.
+        Bridge::get(java_home).inspect_err(failed)?;
+        if self.dumps_left > 0 {
+            let names = self.attacher.thread_names();
+            self.dumps_left = match &names {
+                Ok(_) => 0,
+                Err(problem) => self.dumps_left - u32::from(problem.reason == Reason::NoAnswer),
+            };
+            events.send(Event::DumpedNames(names.inspect_err(failed)?));
+            events.send(Event::Status(Source::Attach, Status::Up));
+        }
+        offers_jmx(self.target)?;
+        let address = self.attacher.connector_address().inspect_err(failed)?;
+        events.send(Event::Status(Source::Attach, Status::Up));
+        Ok(address)
+    }
+}
+
+fn is_final(reason: Reason) -> bool {
+    use Reason::{
+        AttachDisabled, NoJavaRuntime, NoManagementAgent, OtherNetworkNamespace, PermissionDenied, SocketDeleted,
+    };
+    matches!(
+        reason,
+        AttachDisabled | NoJavaRuntime | NoManagementAgent | OtherNetworkNamespace | PermissionDenied | SocketDeleted
+    )
+}

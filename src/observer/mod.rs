@@ -1,0 +1,200 @@
+//! Follows JVMs as they come and go. Each has two threads: a sampler, and a link that talks to it.
+
+pub mod link;
+mod poller;
+mod sampler;
+pub mod stop;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::{Arc, mpsc};
+use std::thread::{Builder, JoinHandle};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tracing::{error_span, info, warn};
+
+use self::link::{Events, Link};
+use self::sampler::Sampler;
+use self::stop::Stop;
+use crate::clock;
+use crate::discovery::{Discovered, Scanner, Selection};
+use crate::model::snapshot::Snapshot;
+use crate::model::status::{Problem, Reason, Source};
+use crate::model::threads::table::ThreadLimits;
+use crate::model::{Nanos, SECOND};
+use crate::source::jmx::JavaHome;
+
+const DISCOVERY_PACE: Duration = Duration::from_secs(1);
+/// Counters that stood still would read as an idle JVM, so a snapshot this old is withheld.
+const STALE_AFTER: Nanos = 10 * SECOND;
+const GOODBYE_TIME: Nanos = 3 * SECOND;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Mode {
+    /// Also attach, and poll JMX
+    Attach,
+    /// Send the JVM nothing, and start no embedded JVM
+    Passive,
+}
+
+pub struct Options {
+    pub mode: Mode,
+    pub selected_explicitly: bool,
+    pub interval: Duration,
+    pub jmx_interval: Duration,
+    pub attach_delay: Duration,
+    pub limits: ThreadLimits,
+    pub java_home: Result<JavaHome, Problem>,
+}
+
+/// What the rest of jvmtap sees of one JVM.
+#[derive(Default)]
+pub struct Observed {
+    snapshot: Mutex<Option<Arc<Snapshot>>>,
+    stop: Stop,
+}
+
+impl Observed {
+    pub fn snapshot(&self) -> Option<Arc<Snapshot>> {
+        self.snapshot.lock().clone().filter(|snapshot| clock::now() < snapshot.taken_at + STALE_AFTER)
+    }
+
+    fn publish(&self, snapshot: Snapshot) {
+        *self.snapshot.lock() = Some(Arc::new(snapshot));
+    }
+}
+
+/// The JVMs being watched, by pid.
+#[derive(Default)]
+pub struct Fleet {
+    jvms: Mutex<BTreeMap<i32, Arc<Observed>>>,
+    first_scan: Stop,
+}
+
+impl Fleet {
+    pub fn jvms(&self) -> Vec<Arc<Observed>> {
+        self.jvms.lock().values().cloned().collect()
+    }
+
+    pub fn snapshots(&self) -> Vec<Arc<Snapshot>> {
+        self.jvms().iter().filter_map(|jvm| jvm.snapshot()).collect()
+    }
+
+    /// Whether `/proc` has been searched once.
+    pub fn is_ready(&self) -> bool {
+        self.first_scan.is_set()
+    }
+}
+
+/// Takes a JVM off the list however its sampler ends. After a panic, discovery finds it again.
+struct Listing {
+    fleet: Arc<Fleet>,
+    pid: i32,
+}
+
+impl Drop for Listing {
+    fn drop(&mut self) {
+        if let Some(observed) = self.fleet.jvms.lock().remove(&self.pid) {
+            observed.stop.set();
+        }
+    }
+}
+
+pub struct Supervisor {
+    pub fleet: Arc<Fleet>,
+    stop: Stop,
+    thread: JoinHandle<()>,
+}
+
+impl Supervisor {
+    pub fn start(selection: Selection, options: Options) -> io::Result<Self> {
+        let (fleet, stop) = (Arc::<Fleet>::default(), Stop::default());
+        let thread = Builder::new().name("discovery".into()).spawn({
+            let (fleet, stop) = (fleet.clone(), stop.clone());
+            move || supervise(selection, &Arc::new(options), &fleet, &stop)
+        })?;
+        Ok(Self { fleet, stop, thread })
+    }
+
+    /// Gives the links a moment to close their connections. One that a hung target holds is left behind.
+    pub fn shut_down(self) {
+        self.stop.set();
+        let deadline = clock::now() + GOODBYE_TIME;
+        while !self.thread.is_finished() && clock::now() < deadline {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    }
+}
+
+fn supervise(selection: Selection, options: &Arc<Options>, fleet: &Arc<Fleet>, stop: &Stop) {
+    let advice = if selection.is_explicit() {
+        "Check --pid and --match against `ps` as seen from here"
+    } else {
+        "Start one, or try `jvmtap demo`"
+    };
+    let mut scanner = Scanner::new(selection);
+    let mut links: Vec<JoinHandle<()>> = Vec::new();
+    let mut advised = false;
+    loop {
+        for discovered in scanner.scan(|pid| fleet.jvms.lock().contains_key(&pid)) {
+            let pid = discovered.identity.pid;
+            match watch(discovered, options, fleet) {
+                Ok(link) => links.extend(link),
+                Err(error) => warn!(pid, "cannot watch the JVM: {error}"),
+            }
+        }
+        links.retain(|link| !link.is_finished());
+        let none = fleet.jvms.lock().is_empty();
+        if none && !advised {
+            info!(
+                "no JVM found; still looking. {advice}. In a container, share the JVM's pid namespace \
+                 (shareProcessNamespace in a pod, --pid=container:NAME in Docker)"
+            );
+        }
+        advised = none;
+        fleet.first_scan.set();
+        if !stop.sleep(DISCOVERY_PACE) {
+            break;
+        }
+    }
+    fleet.jvms().iter().for_each(|jvm| jvm.stop.set());
+    for link in links {
+        link.join().ok();
+    }
+}
+
+/// Starts a JVM's threads, and returns its link's if it has one.
+fn watch(discovered: Discovered, options: &Arc<Options>, fleet: &Arc<Fleet>) -> io::Result<Option<JoinHandle<()>>> {
+    let (target, identity) = (Arc::from(discovered.target), Arc::new(discovered.identity));
+    let span = error_span!("target", jvm = &*identity.name, pid = identity.pid);
+    let (sender, receiver) = mpsc::channel();
+    let events = Events(sender);
+    let permitted = link::permitted(&target, options).cloned();
+    events.down(&[Source::Attach, Source::Jmx], &permitted.clone().err().unwrap_or(Reason::Starting.into()));
+
+    let observed = Arc::<Observed>::default();
+    fleet.jvms.lock().insert(identity.pid, observed.clone());
+    let listing = Listing { fleet: fleet.clone(), pid: identity.pid };
+    Builder::new().name("sampler".into()).spawn({
+        let (target, options, observed, span, events) =
+            (target.clone(), options.clone(), observed.clone(), span.clone(), events.clone());
+        move || {
+            // The sampler's own sender keeps the channel open, and so its timeouts working, when there is no link.
+            let _held = (span.enter(), listing, events);
+            info!("watching the JVM");
+            match Sampler::new(target, identity, options) {
+                Ok(sampler) => sampler.run(&receiver, &observed),
+                Err(error) => warn!("cannot read the JVM's threads: {error}"),
+            }
+            info!("no longer watching the JVM");
+        }
+    })?;
+
+    let options = options.clone();
+    let spawn_link = |java_home: JavaHome| {
+        let run = move || span.in_scope(|| Link::new(&target, &options, events, &observed.stop).run(&java_home));
+        Builder::new().name("link".into()).spawn(run)
+    };
+    permitted.ok().map(spawn_link).transpose()
+}

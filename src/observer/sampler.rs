@@ -1,0 +1,224 @@
+//! The thread that reads one JVM's free sources and publishes its snapshots. It never waits on the target.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::mpsc::Receiver;
+
+use tracing::{info, warn};
+
+use super::link::Event;
+use super::{Observed, Options};
+use crate::clock;
+use crate::discovery::target::Target;
+use crate::model::ledger::Ledger;
+use crate::model::reading::TaskReading;
+use crate::model::snapshot::Identity;
+use crate::model::status::{Problem, Reason, Source, Status};
+use crate::model::threads::table::ThreadTable;
+use crate::model::{MILLISECOND, Nanos, SECOND, Tid};
+use crate::source::kernel::{self, Cgroup, Tasks};
+use crate::source::perfdata::CountersFile;
+
+const CPU_PACE: Nanos = 500 * MILLISECOND;
+/// The counters file holds only each collector's last pause, so it is read more often than the clocks.
+const COUNTERS_PACE: Nanos = 100 * MILLISECOND;
+
+pub struct Sampler {
+    target: Arc<Target>,
+    options: Arc<Options>,
+    tasks: Tasks,
+    task_count: u64,
+    counters: Result<CountersFile, Problem>,
+    cgroup: Cgroup,
+    ledger: Ledger,
+    next_cpu: Nanos,
+    next_scan: Nanos,
+    /// The process's clock just before the last full scan.
+    cpu_before_scan: Nanos,
+}
+
+impl Sampler {
+    pub fn new(target: Arc<Target>, identity: Arc<Identity>, options: Arc<Options>) -> io::Result<Self> {
+        let threads = ThreadTable::new(&target.process_name, options.limits);
+        let collects_alone = target.is_jdk8() || target.launch.has_flag("UseConcMarkSweepGC");
+        let mut ledger = Ledger::new(identity, threads, collects_alone);
+        let counters = CountersFile::open(&target);
+        ledger.current.runtime = counters.as_ref().ok().and_then(CountersFile::runtime);
+        Ok(Self {
+            tasks: Tasks::open(&target.process)?,
+            task_count: 0,
+            cgroup: Cgroup::default(),
+            next_cpu: 0,
+            next_scan: 0,
+            cpu_before_scan: 0,
+            counters,
+            ledger,
+            target,
+            options,
+        })
+    }
+
+    /// Returns when the JVM has exited or jvmtap is stopping.
+    pub fn run(mut self, events: &Receiver<Event>, observed: &Observed) {
+        while !observed.stop.is_set() {
+            let now = clock::now();
+            if now >= self.next_cpu.min(self.next_scan) {
+                events.try_iter().for_each(|event| self.handle(event));
+                let full_scan = now >= self.next_scan;
+                self.sample(full_scan);
+                if full_scan {
+                    self.report_threads();
+                }
+                if self.target.process.has_exited() {
+                    return;
+                }
+                observed.publish(self.ledger.snapshot(clock::now()));
+            } else {
+                self.read_counters();
+            }
+            let next_counters = if self.ledger.counters_give_pauses() { now + COUNTERS_PACE } else { Nanos::MAX };
+            if let Ok(event) = events.recv_timeout(clock::until(next_counters.min(self.next_cpu).min(self.next_scan))) {
+                self.handle(event);
+            }
+        }
+    }
+
+    fn handle(&mut self, event: Event) {
+        match event {
+            Event::Status(source, status) => {
+                if source == Source::Jmx && !status.is_up() && self.ledger.current.beans.is_some() {
+                    self.ledger.set_beans(None);
+                    self.ledger.threads.set_roster(None);
+                    self.next_scan = 0;
+                }
+                self.set_status(source, status);
+            }
+            Event::Attaching(attaching) => self.ledger.set_attaching(attaching),
+            Event::Subscribed(subscribed) => self.ledger.set_subscribed(subscribed),
+            Event::DumpedNames(names) => {
+                self.ledger.threads.name_from_dump(&names);
+                self.next_cpu = 0;
+            }
+            Event::Polled { beans, roster, cost } => {
+                // The scan brings in the tasks that the roster names, and the clocks that the bean's GC CPU replaces.
+                self.sample(true);
+                self.ledger.set_beans(Some(beans));
+                self.ledger.threads.set_roster(Some(roster));
+                self.ledger.current.cost = self.ledger.current.cost.saturating_add(cost);
+                self.ledger.current.jmx_polls += 1;
+                self.set_status(Source::Jmx, Status::Up);
+                self.report_threads();
+                self.next_cpu = 0;
+            }
+            Event::Collections(collections) => self.ledger.add_collections(&collections),
+            Event::CollectorTotals(totals, read_at) => self.ledger.add_collector_totals(&totals, read_at),
+        }
+    }
+
+    fn sample(&mut self, full_scan: bool) {
+        let now = clock::now();
+        self.next_cpu = now + CPU_PACE;
+        if full_scan {
+            self.next_scan = now + clock::nanos(self.options.interval);
+        }
+        let outcome = if full_scan { self.scan_all() } else { self.scan_runtime() };
+        self.read_counters();
+        let Ok(process_cpu) = kernel::process_cpu(&self.target.process) else { return };
+        self.ledger.account_cpu(process_cpu);
+        let status = match outcome {
+            Err(error) => Status::Down(Reason::NoClocks.because(error)),
+            Ok(()) if self.ledger.threads.role_clocks().is_none() => Status::Limited(Reason::ThreadsUnnamed.into()),
+            Ok(()) => Status::Up,
+        };
+        self.set_status(Source::Kernel, status);
+    }
+
+    fn scan_all(&mut self) -> io::Result<()> {
+        self.cpu_before_scan = kernel::process_cpu(&self.target.process)?;
+        self.ledger.current.process = kernel::process_figures(&self.target.process);
+        self.ledger.current.cgroup = self.cgroup.read(&self.target.process);
+        self.tasks.clock(self.target.process.pid)?;
+        self.task_count = self.tasks.count()?;
+        let mut tids = self.tasks.list()?;
+        // Known tasks are read even if the listing lacks them: only a failed read proves that one has ended.
+        tids.extend(self.ledger.threads.tids());
+        tids.sort_unstable();
+        tids.dedup();
+        self.read_tasks(tids)
+    }
+
+    /// Reads the JVM's own threads, and any new ones: GC workers and compilers start on demand.
+    fn scan_runtime(&mut self) -> io::Result<()> {
+        let mut tids = self.ledger.threads.runtime_tids();
+        let count = self.tasks.count()?;
+        if std::mem::replace(&mut self.task_count, count) != count {
+            tids.extend(self.tasks.list()?.into_iter().filter(|&tid| !self.ledger.threads.knows(tid)));
+        }
+        self.tasks.clock(self.target.process.pid)?;
+        self.read_tasks(tids)
+    }
+
+    fn read_tasks(&mut self, tids: Vec<Tid>) -> io::Result<()> {
+        let now = clock::now();
+        let threads = &mut self.ledger.threads;
+        for tid in tids {
+            let reading = self.tasks.clock(tid).and_then(|cpu| {
+                let name = threads.wants_name(tid, cpu).then(|| self.tasks.name(tid)).transpose()?;
+                Ok(TaskReading { tid, cpu, name })
+            });
+            match reading {
+                Ok(reading) => threads.observe(reading, now),
+                Err(error) if Tasks::has_ended(&error) => threads.retire(tid),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    fn report_threads(&mut self) {
+        if !self.ledger.current.sources.get(&Source::Kernel).is_some_and(Status::is_up) {
+            self.ledger.current.threads = Arc::default();
+            return;
+        }
+        let names_expected = self
+            .ledger
+            .current
+            .sources
+            .get(&Source::Jmx)
+            .is_none_or(|status| status.problem().is_none_or(|problem| problem.reason.is_passing()));
+        let longest_hold = 2 * clock::nanos(self.options.jmx_interval) + 15 * SECOND;
+        let hold_after = names_expected.then(|| clock::now().saturating_sub(longest_hold));
+        self.ledger.current.threads = Arc::new(self.ledger.threads.report(self.cpu_before_scan, hold_after));
+    }
+
+    fn read_counters(&mut self) {
+        let reading = self.counters.as_mut().map_err(|problem| problem.clone()).and_then(CountersFile::read);
+        let status = reading.as_ref().map_or_else(|problem| Status::Down(problem.clone()), |_| Status::Up);
+        if let Err(problem) = &reading {
+            // A file that was damaged once is not believed again.
+            self.counters = Err(problem.clone());
+        }
+        self.ledger.set_counters(reading.ok());
+        self.set_status(Source::Perfdata, status);
+    }
+
+    /// Logs each change once, and a cause that two sources share only for the first.
+    fn set_status(&mut self, source: Source, status: Status) {
+        let sources = &mut self.ledger.current.sources;
+        let reason = |status: &Status| status.problem().map(|problem| problem.reason);
+        let known = sources.values().any(|other| reason(other) == reason(&status));
+        let recovered = sources.get(&source).and_then(reason).is_some();
+        let source_name = source.name();
+        match status.problem() {
+            Some(_) if !known && self.target.process.has_exited() => {}
+            None if recovered => info!(source = source_name, "the source is up"),
+            None => {}
+            Some(problem) if known || problem.reason == Reason::Starting => {}
+            Some(problem) if problem.reason.is_expected() => {
+                info!(source = source_name, reason = problem.reason.code(), "{problem}")
+            }
+            Some(problem) => warn!(source = source_name, reason = problem.reason.code(), "{problem}"),
+        }
+        sources.insert(source, status);
+    }
+}

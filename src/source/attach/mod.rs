@@ -1,0 +1,127 @@
+//! The Attach API, natively: start the JVM's listener if need be, then send commands over its socket.
+
+mod dump;
+mod guard;
+mod socket;
+mod trigger;
+
+use std::io;
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use rustix::fs::OFlags;
+use rustix::process::Signal;
+
+pub use self::guard::accepts_attach;
+use self::socket::{Reply, Socket};
+use self::trigger::Trigger;
+use crate::clock;
+use crate::discovery::target::Target;
+use crate::model::status::{Problem, Reason};
+use crate::model::text::Text;
+use crate::model::{Nanos, SECOND, Tid};
+use crate::source::kernel::Tasks;
+
+const MAX_SIGNALS: u32 = 3;
+/// A long GC pause delays the answer, and a signal that is handled after the trigger has gone prints a thread dump.
+const ANSWER_TIME: Nanos = 60 * SECOND;
+const FIRST_BACK_OFF: Nanos = 60 * SECOND;
+const POLL: Duration = Duration::from_millis(20);
+const ADDRESS_PROPERTY: &str = "com.sun.management.jmxremote.localConnectorAddress=";
+
+pub struct Attacher<'a> {
+    target: &'a Target,
+    signals_sent: u32,
+    next_signal_at: Nanos,
+}
+
+fn no_answer(error: io::Error) -> Problem {
+    Reason::NoAnswer.because(error)
+}
+
+/// Whether the JVM's runtime lacks the management agent. Asking it to start one would put an error in its output.
+pub fn lacks_management_agent(target: &Target) -> bool {
+    let Some(mapped) = target.mapped.as_ref().filter(|_| !target.is_jdk8()) else { return false };
+    let exists = |file: &str| target.process.open_in_root(&mapped.library_dir().join(file), OFlags::PATH).is_ok();
+    exists("libjava.so") && !exists("libmanagement_agent.so")
+}
+
+impl<'a> Attacher<'a> {
+    pub fn new(target: &'a Target) -> Self {
+        Self { target, signals_sent: 0, next_signal_at: 0 }
+    }
+
+    /// Starts the JDK's local management agent unless it runs already, and returns its JMX address.
+    pub fn connector_address(&mut self) -> Result<String, Problem> {
+        if let Some(address) = self.published_address()? {
+            return Ok(address);
+        }
+        let output = self.command("jcmd", "ManagementAgent.start_local")?.text().map_err(no_answer)?;
+        let failure = || Reason::NoManagementAgent.because(output.lines().next().unwrap_or("it published no address"));
+        self.published_address()?.ok_or_else(failure)
+    }
+
+    /// Takes one thread dump, which costs the target a safepoint.
+    pub fn thread_names(&mut self) -> Result<Vec<(Tid, Text)>, Problem> {
+        let mut names = dump::thread_names(self.command("threaddump", "")?.output).map_err(no_answer)?;
+        let process = &self.target.process;
+        let inner_tid = |tid: Tid| process.status(&format!("task/{tid}/status")).ok()?.nspid?.last().copied();
+        let tids = Tasks::open(process).and_then(|tasks| tasks.list()).map_err(no_answer)?;
+        Ok(tids.into_iter().filter_map(|tid| Some((tid, names.remove(&inner_tid(tid)?)?))).collect())
+    }
+
+    fn published_address(&mut self) -> Result<Option<String>, Problem> {
+        let properties = self.command("agentProperties", "")?.text().map_err(no_answer)?;
+        Ok(properties.lines().find_map(|line| line.strip_prefix(ADDRESS_PROPERTY)).map(|value| value.replace('\\', "")))
+    }
+
+    fn command(&mut self, command: &str, argument: &str) -> Result<Reply, Problem> {
+        let process = &self.target.process;
+        let stream = process.as_owner(|| self.connect()).map_err(|error| Reason::PermissionDenied.because(error))??;
+        socket::request(stream, command, argument).map_err(no_answer)
+    }
+
+    fn connect(&mut self) -> Result<UnixStream, Problem> {
+        let target = self.target;
+        let give_up_at = clock::now() + ANSWER_TIME;
+        let mut trigger = None;
+        // The last round holds the lock: another attacher may have started the listener while we waited for it.
+        loop {
+            let stale = match socket::connect(target)? {
+                Socket::Open(stream) => return Ok(stream),
+                found => matches!(found, Socket::Stale),
+            };
+            if self.signals_sent >= MAX_SIGNALS || clock::now() < self.next_signal_at || clock::now() > give_up_at {
+                return Err(Reason::NoAnswer.into());
+            }
+            if trigger.is_some() {
+                guard::may_signal(target, stale)?;
+                return self.signal_and_wait();
+            }
+            trigger = Trigger::take(target).map_err(|error| Reason::TmpNotWritable.because(error))?;
+            if trigger.is_none() {
+                std::thread::sleep(POLL);
+            }
+        }
+    }
+
+    fn signal_and_wait(&mut self) -> Result<UnixStream, Problem> {
+        let process = &self.target.process;
+        self.signals_sent += 1;
+        process.signal(Signal::QUIT).map_err(|error| Reason::PermissionDenied.because(error))?;
+        let mut deadline = clock::now() + ANSWER_TIME;
+        while clock::now() < deadline && !process.has_exited() {
+            std::thread::sleep(POLL);
+            if let Ok(Socket::Open(stream)) = socket::connect(self.target) {
+                return Ok(stream);
+            }
+            if process.is_stopped()
+                || process.status("status").is_ok_and(|status| status.shdpnd & guard::SIGQUIT_BIT != 0)
+            {
+                deadline = clock::now() + ANSWER_TIME;
+            }
+        }
+        self.next_signal_at = clock::now() + FIRST_BACK_OFF * 5u64.pow(self.signals_sent - 1);
+        Err(Reason::NoAnswer.into())
+    }
+}

@@ -1,0 +1,49 @@
+//! What the kernel knows of a process. None of it involves the target.
+
+mod cgroup;
+mod tasks;
+
+use std::io;
+
+use procfs::FromBufRead;
+use procfs::process::{LimitValue, Limits};
+use rustix::fs::{Dir, OFlags};
+
+pub use self::cgroup::Cgroup;
+pub use self::tasks::Tasks;
+use crate::discovery::process::Process;
+use crate::model::Nanos;
+use crate::model::reading::ProcessFigures;
+
+/// The process's CPU clock, which has nanoseconds where `/proc/PID/stat` has hundredths of a second.
+pub fn process_cpu(process: &Process) -> io::Result<Nanos> {
+    let time = nix::time::clock_getcpuclockid(nix::unistd::Pid::from_raw(process.pid))?.now()?;
+    // The clock is addressed by pid, so the reading holds only if the pid still is the target's.
+    if process.has_exited() { Err(io::ErrorKind::NotFound.into()) } else { Ok(crate::clock::nanos(time.into())) }
+}
+
+pub fn process_figures(process: &Process) -> ProcessFigures {
+    let pages = process.read_proc("statm").unwrap_or_default();
+    let bytes =
+        |field: usize| Some(pages.split(' ').nth(field)?.parse::<u64>().ok()? * rustix::param::page_size() as u64);
+    let limits = process.read_proc("limits").ok().and_then(|text| Limits::from_buf_read(text.as_bytes()).ok());
+    let max_fds = limits.and_then(|limits| match limits.max_open_files.soft_limit {
+        LimitValue::Value(limit) => Some(limit),
+        LimitValue::Unlimited => None,
+    });
+    ProcessFigures { virtual_bytes: bytes(0), resident_bytes: bytes(1), open_fds: count_fds(process).ok(), max_fds }
+}
+
+fn count_fds(process: &Process) -> io::Result<u64> {
+    let dir = process.open_proc("fd", OFlags::RDONLY | OFlags::DIRECTORY)?;
+    // From Linux 6.2 the folder's size is the count, which spares listing a server's many sockets.
+    match dir.metadata()?.len() {
+        0 => Ok(numbered_entries(Dir::new(dir)?)?.len() as u64),
+        count => Ok(count),
+    }
+}
+
+pub fn numbered_entries(dir: Dir) -> io::Result<Vec<i32>> {
+    let number = |entry: rustix::fs::DirEntry| entry.file_name().to_str().ok()?.parse().ok();
+    Ok(dir.filter_map(|entry| entry.map(number).transpose()).collect::<Result<_, _>>()?)
+}

@@ -1,0 +1,60 @@
+//! A process's threads under `/proc/PID/task`. No file stays open, so any number of threads fits any descriptor limit.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+
+use procfs::FromRead;
+use procfs::process::Stat;
+use rustix::fs::{Dir, Mode, OFlags, openat};
+
+use crate::discovery::process::Process;
+use crate::model::{Nanos, Tid};
+
+pub struct Tasks {
+    dir: File,
+}
+
+impl Tasks {
+    pub fn open(process: &Process) -> io::Result<Self> {
+        Ok(Self { dir: process.open_proc("task", OFlags::RDONLY | OFlags::DIRECTORY)? })
+    }
+
+    /// Costs the same for any number of threads.
+    pub fn count(&self) -> io::Result<u64> {
+        Ok(self.dir.metadata()?.nlink().saturating_sub(2))
+    }
+
+    /// Oldest first. A thread that ends during the listing can make the kernel skip another.
+    pub fn list(&self) -> io::Result<Vec<Tid>> {
+        super::numbered_entries(Dir::read_from(&self.dir)?)
+    }
+
+    pub fn clock(&self, tid: Tid) -> io::Result<Nanos> {
+        let mut buffer = [0; 96];
+        let text = self.read(tid, "schedstat", &mut buffer)?;
+        text.split(' ').next().unwrap_or_default().parse().map_err(io::Error::other)
+    }
+
+    pub fn name(&self, tid: Tid) -> io::Result<String> {
+        let mut buffer = [0; 96];
+        let text = self.read(tid, "comm", &mut buffer)?;
+        Ok(text.strip_suffix('\n').unwrap_or(&text).to_owned())
+    }
+
+    pub fn start_ticks(&self, tid: Tid) -> io::Result<u64> {
+        let mut buffer = [0; 2048];
+        Ok(Stat::from_read(self.read(tid, "stat", &mut buffer)?.as_bytes()).map_err(io::Error::other)?.starttime)
+    }
+
+    /// Whether `error` says that the thread has ended, and not that the reading failed.
+    pub fn has_ended(error: &io::Error) -> bool {
+        error.kind() == io::ErrorKind::NotFound || error.raw_os_error() == Some(rustix::io::Errno::SRCH.raw_os_error())
+    }
+
+    fn read<'a>(&self, tid: Tid, file: &str, buffer: &'a mut [u8]) -> io::Result<std::borrow::Cow<'a, str>> {
+        let file = openat(&self.dir, format!("{tid}/{file}"), OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?;
+        let length = rustix::io::read(file, &mut *buffer)?;
+        Ok(String::from_utf8_lossy(&buffer[..length]))
+    }
+}

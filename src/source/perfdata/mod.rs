@@ -1,0 +1,156 @@
+//! The HotSpot counters file (`hsperfdata`). It is read, not mapped: a mapping would crash jvmtap if the file shrank.
+
+mod format;
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+
+use self::format::Index;
+use crate::clock;
+use crate::discovery::target::Target;
+use crate::model::reading::{Activity, CollectorCounters, Counters, RuntimeInfo, Safepoints};
+use crate::model::status::{Problem, Reason};
+use crate::model::text::clean;
+use crate::model::{MILLISECOND, Nanos, SECOND};
+
+/// The most that `-XX:PerfDataMemorySize` allows.
+const MAX_BYTES: u64 = 2 << 20;
+const COLLECTOR_SLOTS: usize = 3;
+
+pub struct CountersFile {
+    file: File,
+    bytes: Vec<u8>,
+    index: Index,
+    /// The JVM's tick 0 on the monotonic clock.
+    origin: Option<Nanos>,
+    /// When the file was last read, and its newest tick then.
+    previous: Option<(Nanos, Nanos)>,
+}
+
+fn refused(error: impl std::fmt::Display) -> Problem {
+    Reason::InvalidCountersFile.because(error)
+}
+
+impl CountersFile {
+    pub fn open(target: &Target) -> Result<Self, Problem> {
+        let mapped = target.mapped.as_ref().ok_or(Reason::PermissionDenied)?;
+        let path = mapped.counters.as_ref().ok_or(Reason::NoCountersFile)?;
+        let file = target.process.open_regular(path).map_err(|error| match error.kind() {
+            io::ErrorKind::PermissionDenied => Reason::PermissionDenied.because(error),
+            io::ErrorKind::NotFound => Reason::NoCountersFile.into(),
+            _ => refused(error),
+        })?;
+        let mut counters = Self { file, bytes: Vec::new(), index: Index::default(), origin: None, previous: None };
+        counters.refresh()?;
+        Ok(counters)
+    }
+
+    pub fn read(&mut self) -> Result<Counters, Problem> {
+        let read_at = clock::now();
+        self.refresh()?;
+        let mut collectors: Vec<_> = (0..COLLECTOR_SLOTS).filter_map(|slot| self.collector(slot)).collect();
+        let newest = collectors.iter().map(|collector| collector.last_entry.max(collector.last_exit)).max();
+        let origin = self.place_origin(read_at, newest.unwrap_or(0));
+        for collector in &mut collectors {
+            collector.last_entry = collector.last_entry.saturating_add(origin);
+            collector.last_exit = collector.last_exit.saturating_add(origin);
+        }
+        let vm_operation_time = self.time("sun.threads.vmOperationTime");
+        Ok(Counters {
+            read_at,
+            collectors,
+            safepoints: self.safepoints(),
+            vm_operation_time,
+            activity: self.activity(),
+        })
+    }
+
+    pub fn runtime(&self) -> Option<RuntimeInfo> {
+        let property =
+            |name: &str| self.index.text(&self.bytes, &format!("java.property.{name}")).map(|text| clean(&text));
+        Some(RuntimeInfo {
+            name: property("java.vm.name")?,
+            vendor: property("java.vm.vendor")?,
+            version: property("java.version")?,
+        })
+    }
+
+    pub fn refuses_attach(&self) -> bool {
+        self.index.text(&self.bytes, "sun.rt.jvmCapabilities").is_some_and(|flags| flags.starts_with('0'))
+    }
+
+    /// Present once the local management agent runs.
+    pub fn connector_address(&self) -> Option<String> {
+        self.index.text(&self.bytes, "sun.management.JMXConnectorServer.address").map(Into::into)
+    }
+
+    fn refresh(&mut self) -> Result<(), Problem> {
+        if self.file.read_exact_at(&mut self.bytes, 0).is_ok() && self.index.fits(&self.bytes) {
+            return Ok(());
+        }
+        let length = self.file.metadata().map_err(refused)?.len();
+        if length > MAX_BYTES {
+            return Err(refused("it is larger than the 2 MiB that a JVM writes at most"));
+        }
+        let mut whole = vec![0; length as usize];
+        self.file.read_exact_at(&mut whole, 0).map_err(refused)?;
+        self.index = Index::build(&whole).map_err(refused)?;
+        self.bytes = whole[..self.index.length].to_vec();
+        Ok(())
+    }
+
+    /// The wall clock gives tick 0 to a millisecond, unless it has stepped since the JVM started. But a tick cannot
+    /// be later than the read that found it, nor earlier than a read that did not.
+    fn place_origin(&mut self, read_at: Nanos, newest_tick: Nanos) -> Nanos {
+        let begun = || self.number("sun.rt.createVmBeginTime").unwrap_or(0).saturating_mul(MILLISECOND);
+        let mut origin = self.origin.unwrap_or_else(|| clock::from_wall(begun()) + MILLISECOND / 2);
+        if let Some((previous_read, _)) = self.previous.filter(|&(_, tick)| newest_tick > tick) {
+            // The JVM stores a tick a moment after taking it, and may be preempted in between.
+            origin = origin.max(previous_read.saturating_sub(newest_tick.saturating_add(20 * MILLISECOND)));
+        }
+        self.previous = Some((read_at, newest_tick));
+        *self.origin.insert(origin.min(clock::now().saturating_sub(newest_tick)))
+    }
+
+    fn number(&self, name: &str) -> Option<u64> {
+        self.index.number(&self.bytes, name)
+    }
+
+    fn time(&self, name: &str) -> Option<Nanos> {
+        let ticks = u128::from(self.number(name)?) * u128::from(SECOND);
+        ticks.checked_div(self.number("sun.os.hrt.frequency")?.into())?.try_into().ok()
+    }
+
+    fn collector(&self, slot: usize) -> Option<CollectorCounters> {
+        let key = |field: &str| format!("sun.gc.collector.{slot}.{field}");
+        Some(CollectorCounters {
+            name: clean(&self.index.text(&self.bytes, &key("name"))?),
+            invocations: self.number(&key("invocations"))?,
+            time: self.time(&key("time"))?,
+            last_entry: self.time(&key("lastEntryTime"))?,
+            last_exit: self.time(&key("lastExitTime"))?,
+        })
+    }
+
+    fn safepoints(&self) -> Option<Safepoints> {
+        Some(Safepoints {
+            count: self.number("sun.rt.safepoints")?,
+            time: self.time("sun.rt.safepointTime")?,
+            sync_time: self.time("sun.rt.safepointSyncTime")?,
+        })
+    }
+
+    fn activity(&self) -> Activity {
+        let sum = |own: &str, shared: &str| self.number(own)?.checked_add(self.number(shared)?);
+        Activity {
+            threads_live: self.number("java.threads.live"),
+            threads_daemon: self.number("java.threads.daemon"),
+            threads_peak: self.number("java.threads.livePeak"),
+            threads_started: self.number("java.threads.started"),
+            classes_loaded: sum("java.cls.loadedClasses", "java.cls.sharedLoadedClasses"),
+            classes_unloaded: sum("java.cls.unloadedClasses", "java.cls.sharedUnloadedClasses"),
+            compilation_time: self.time("java.ci.totalTime"),
+        }
+    }
+}

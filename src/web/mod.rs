@@ -1,0 +1,82 @@
+//! The HTTP routes. They render what was last sampled, and never wait on a target.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use tower_http::CompressionLevel;
+use tower_http::compression::CompressionLayer;
+
+use crate::clock;
+use crate::discovery::process::Process;
+use crate::export::prometheus::{self, Format};
+use crate::model::snapshot::Daemon;
+use crate::observer::Fleet;
+use crate::source::kernel::{self, Tasks};
+
+pub fn routes(fleet: Arc<Fleet>) -> Router {
+    Router::new()
+        .route("/", get(status))
+        .route("/metrics", get(metrics))
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(ready))
+        .layer(CompressionLayer::new().quality(CompressionLevel::Fastest))
+        .with_state(fleet)
+}
+
+async fn metrics(State(fleet): State<Arc<Fleet>>, headers: HeaderMap) -> Response {
+    let accept = headers.get_all(header::ACCEPT).iter().filter_map(|value| value.to_str().ok());
+    let format = negotiate(&accept.collect::<Vec<_>>().join(","));
+    let jvms = fleet.snapshots();
+    match prometheus::render(&jvms, &own_figures(jvms.len()), format) {
+        Ok(text) => ([(header::CONTENT_TYPE, format.content_type())], text).into_response(),
+        Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+    }
+}
+
+async fn ready(State(fleet): State<Arc<Fleet>>) -> (StatusCode, &'static str) {
+    if fleet.is_ready() {
+        (StatusCode::OK, "ready\n")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "still searching for JVMs\n")
+    }
+}
+
+async fn status(State(fleet): State<Arc<Fleet>>) -> String {
+    let mut page = String::from("jvmtap: metrics are at /metrics\n");
+    for jvm in fleet.snapshots() {
+        page += &format!("\n{} (pid {})\n", jvm.identity.name, jvm.identity.pid);
+        for (source, status) in &jvm.sources {
+            page +=
+                &format!("  {}: {}\n", source.name(), status.problem().map_or("up".to_owned(), ToString::to_string));
+        }
+    }
+    page
+}
+
+/// OpenMetrics for a client that names it and likes classic text no better.
+fn negotiate(accept: &str) -> Format {
+    let quality = |wanted: &str| {
+        let of_range = |range: &str| {
+            let mut parts = range.split(';').map(str::trim);
+            parts.next().filter(|media_type| media_type.eq_ignore_ascii_case(wanted))?;
+            parts.find_map(|part| part.strip_prefix("q=")).map_or(Some(1.0), |quality| quality.parse().ok())
+        };
+        accept.split(',').filter_map(of_range).fold(0.0, f64::max)
+    };
+    let open_metrics = quality("application/openmetrics-text");
+    if open_metrics > 0.0 && open_metrics >= quality("text/plain") { Format::OpenMetrics } else { Format::Classic }
+}
+
+fn own_figures(targets: usize) -> Daemon {
+    let process = Process::open(std::process::id() as i32).ok();
+    Daemon {
+        targets,
+        cpu: clock::own_cpu(),
+        threads: process.as_ref().and_then(|process| Tasks::open(process).ok()?.count().ok()),
+        process: process.as_ref().map(kernel::process_figures).unwrap_or_default(),
+    }
+}
