@@ -9,7 +9,7 @@ use std::io;
 
 use procfs::process::Stat;
 use regex::Regex;
-use tracing::{debug, warn};
+use tracing::{debug, info, warn};
 
 use self::process::Process;
 use self::target::{Finding, Target};
@@ -133,7 +133,12 @@ impl Scanner {
                 let identity = Identity { pid, name: clean(name.unwrap_or(&target.process_name)), start_time };
                 return Ok(Some(Discovered { target, identity }));
             }
-            Finding::Starting => return Ok(None),
+            Finding::Starting => {
+                if !std::mem::replace(&mut dismissal.reported, true) {
+                    info!(pid, "the process has loaded HotSpot, and is watched once that has started");
+                }
+                return Ok(None);
+            }
             Finding::OpenJ9 => {
                 Some("OpenJ9 is unsupported: jvmtap watches HotSpot JVMs only, and leaves this one alone")
             }

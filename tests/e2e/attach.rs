@@ -89,9 +89,8 @@ fn check_waits_for_start_up(jdk: &Jdk) {
         .spawn();
     wait_until("the JVM to pause", || gate.exists());
     let mut tap = Tap::watching(&jvm).start();
-    tap.wait_until("the reason", |scrape| {
-        scrape.has_problem("attach", "starting") || scrape.has_problem("attach", "sigquit_not_caught")
-    });
+    wait_until("jvmtap to notice it", || tap.log().contains("has loaded HotSpot"));
+    tap.assert_stays("it is no target yet", |scrape| scrape.sum("jvmtap_targets") == 0.0);
     assert!(jvm.process.is_running());
 
     fs::remove_file(gate).unwrap();
