@@ -1,6 +1,6 @@
 //! Readings are stamped on the monotonic clock, and meet the wall clock only on their way out.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rustix::time::{ClockId, clock_gettime};
 
@@ -21,7 +21,19 @@ pub fn own_cpu() -> Nanos {
 
 /// What to add to a monotonic time to get nanoseconds since the epoch. It changes when the wall clock steps.
 pub fn wall_offset() -> i64 {
-    read(ClockId::Realtime) as i64 - now() as i64
+    let measure = |_| {
+        let (before, wall, after) = (now(), SystemTime::now(), now());
+        (
+            after - before,
+            nanos(wall.duration_since(UNIX_EPOCH).unwrap_or_default()) as i64 - before.midpoint(after) as i64,
+        )
+    };
+    // The quickest of a few, because being preempted between the clocks would look like a step.
+    (0..3).map(measure).min().map_or(0, |(_, offset)| offset)
+}
+
+pub fn to_wall(time: Nanos) -> Nanos {
+    time.saturating_add_signed(wall_offset())
 }
 
 pub fn from_wall(since_epoch: Nanos) -> Nanos {

@@ -12,6 +12,8 @@ mod export;
 mod generated_docs;
 mod model;
 mod observer;
+mod otlp;
+mod relay;
 mod source;
 mod web;
 

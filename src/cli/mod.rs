@@ -3,6 +3,7 @@
 mod demo;
 mod logging;
 mod serve;
+mod telemetry;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -15,6 +16,11 @@ use crate::config::layers::{Layers, ignoring_case};
 use crate::source::jmx;
 
 const BAD_SETTINGS: u8 = 2;
+
+/// Marks an error as one for exit status 2.
+#[derive(Debug, thiserror::Error)]
+#[error("the settings do not work")]
+struct BadSettings;
 
 /// Shows what garbage collection costs a running JVM, with no restart and no flags
 #[derive(Parser)]
@@ -62,7 +68,8 @@ pub fn main() -> ExitCode {
             demo::run(settings, java_variables)
         }
     };
-    outcome.map_or_else(|error| fail(&error, ExitCode::FAILURE), |()| ExitCode::SUCCESS)
+    let code = |error: &anyhow::Error| if error.is::<BadSettings>() { BAD_SETTINGS.into() } else { ExitCode::FAILURE };
+    outcome.map_or_else(|error| fail(&error, code(&error)), |()| ExitCode::SUCCESS)
 }
 
 /// The flags are read twice: first for the file's name, then with the file and the variables beneath them.

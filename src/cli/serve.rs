@@ -3,15 +3,17 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use anyhow::Context;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
+use super::telemetry::Telemetry;
 use crate::config::Settings;
 use crate::observer::{Fleet, Mode, Supervisor};
-use crate::web;
+use crate::otlp::SharedTraffic;
+use crate::web::server::{Server, Version};
+use crate::web::{self, Site};
 
 pub struct Running {
     pub address: SocketAddr,
@@ -23,29 +25,34 @@ pub fn run(settings: &Settings, companion: impl AsyncFnOnce(Running) -> anyhow::
     // Each JVM takes a few descriptors, and a node may have hundreds.
     let limit = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }).ok();
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
-    runtime.block_on(async {
-        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        let listener = TcpListener::bind(settings.listen).await;
-        let listener = listener
-            .with_context(|| format!("cannot listen on {}; choose another address with --listen", settings.listen))?;
-        let address = listener.local_addr()?;
-        info!("jvmtap {} is listening on http://{address}", env!("CARGO_PKG_VERSION"));
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let listen_for = |kind: SignalKind| runtime.block_on(async { signal(kind) });
+    let (mut terminate, mut interrupt) = (listen_for(SignalKind::terminate())?, listen_for(SignalKind::interrupt())?);
 
-        let options = settings.observer_options();
-        if let (Mode::Attach, Err(problem)) = (options.mode, &options.java_home) {
-            warn!("{problem}");
-        }
-        let supervisor = Supervisor::start(settings.selection(), options)?;
-        let fleet = supervisor.fleet.clone();
-        let outcome = tokio::select! {
-            served = axum::serve(listener, web::routes(fleet.clone())) => served.map_err(Into::into),
+    let (fleet, traffic) = (Arc::<Fleet>::default(), SharedTraffic::default());
+    let telemetry = Telemetry::start(settings, &fleet, &traffic)?;
+    let server = Server::bind(settings.listen, "--listen", Version::Http1)?;
+    let address = server.address;
+    info!("jvmtap {} is listening on http://{address}", env!("CARGO_PKG_VERSION"));
+
+    let options = settings.observer_options(telemetry.as_ref().and_then(|telemetry| telemetry.windows.clone()));
+    if let (Mode::Attach, Err(problem)) = (options.mode, &options.java_home) {
+        warn!("{problem}");
+    }
+    let supervisor = Supervisor::start(fleet.clone(), settings.selection(), options)?;
+    let routes = web::routes(Site { fleet: fleet.clone(), traffic });
+    let outcome = runtime.block_on(async {
+        tokio::select! {
+            served = server.serve(routes, CancellationToken::new()) => served.map_err(Into::into),
             outcome = companion(Running { address, fleet }) => outcome,
             _ = terminate.recv() => Ok(()),
             _ = interrupt.recv() => Ok(()),
-        };
-        info!("stopping");
-        supervisor.shut_down();
-        outcome
-    })
+        }
+    });
+    info!("stopping");
+    match telemetry {
+        Some(telemetry) => telemetry.shut_down(supervisor),
+        None => supervisor.shut_down(),
+    }
+    outcome
 }

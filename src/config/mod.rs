@@ -1,6 +1,7 @@
 //! Every setting, declared once: its flag gives the names of its variable and of its key in a file.
 
 pub mod layers;
+pub mod otel;
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
@@ -11,7 +12,9 @@ use regex::Regex;
 
 use crate::discovery::{NameRule, Selection};
 use crate::model::threads::table::ThreadLimits;
+use crate::observer::recorder::{Recording, WindowSink};
 use crate::observer::{Mode, Options};
+use crate::otlp::Protocol;
 use crate::source::jmx::JavaHome;
 
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
@@ -29,6 +32,20 @@ pub enum LogLevel {
     Warn,
     Info,
     Debug,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum GcEvents {
+    /// The counters file, or GC notifications where that cannot serve
+    Auto,
+    /// The JVM's own log, which adds safepoints and allocation stalls and writes up to 3 MB in its /tmp
+    Log,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Compression {
+    None,
+    Gzip,
 }
 
 #[derive(Args, Clone, Debug)]
@@ -78,6 +95,42 @@ pub struct Settings {
     #[arg(long, value_name = "N", default_value_t = 100, value_parser = value_parser!(u16).range(..=1000))]
     pub max_pools: u16,
 
+    /// Where the timeline's pauses come from
+    #[arg(long, value_name = "SOURCE", default_value = "auto")]
+    pub gc_events: GcEvents,
+
+    /// How far back the GC timeline reaches, and so how old a relayed span may be
+    #[arg(long, value_name = "DUR", default_value = "15m", value_parser = interval)]
+    pub timeline_retention: Duration,
+
+    /// Send spans and metrics to this collector. Without this, OTEL_EXPORTER_OTLP_ENDPOINT
+    #[arg(long, value_name = "URL")]
+    pub otlp_endpoint: Option<String>,
+
+    /// How to talk to the collector. Without this, OTEL_EXPORTER_OTLP_PROTOCOL, then http/protobuf
+    #[arg(long, value_name = "PROTOCOL")]
+    pub otlp_protocol: Option<Protocol>,
+
+    /// Send this header to the collector; repeatable
+    #[arg(long, value_name = "KEY=VALUE", hide_default_value = true)]
+    pub otlp_header: Vec<String>,
+
+    /// Trust these PEM certificates for the collector, in place of the system's
+    #[arg(long, value_name = "FILE")]
+    pub otlp_ca_file: Option<PathBuf>,
+
+    /// Whether to compress requests to the collector
+    #[arg(long, value_name = "KIND")]
+    pub otlp_compression: Option<Compression>,
+
+    /// Relay OTLP/HTTP from this address to the collector, adding GC overlap to spans. A bare port is on loopback
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    pub relay_http: Option<SocketAddr>,
+
+    /// The same for OTLP/gRPC
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    pub relay_grpc: Option<SocketAddr>,
+
     /// The Java runtime (11 or newer) to embed for JMX. Without this, JAVA_HOME, then the java on PATH
     #[arg(long, value_name = "DIR")]
     pub java_home: Option<PathBuf>,
@@ -96,8 +149,16 @@ impl Settings {
         Selection { pids: self.pid.clone(), pattern: self.r#match.clone(), names: self.name.clone() }
     }
 
-    pub fn observer_options(&self) -> Options {
+    pub fn relays(&self) -> bool {
+        self.relay_http.is_some() || self.relay_grpc.is_some()
+    }
+
+    pub fn observer_options(&self, windows: Option<WindowSink>) -> Options {
+        let follow_log = self.gc_events == GcEvents::Log;
+        let needs_timeline = follow_log || self.relays() || windows.is_some();
         Options {
+            follow_log,
+            recording: needs_timeline.then_some(Recording { retention: self.timeline_retention, windows }),
             mode: self.mode,
             selected_explicitly: self.selection().is_explicit(),
             interval: self.interval,
@@ -119,6 +180,9 @@ fn interval(text: &str) -> Result<Duration, String> {
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {
+    if let Ok(port) = text.trim_start_matches(':').parse() {
+        return Ok(SocketAddr::from((std::net::Ipv4Addr::LOCALHOST, port)));
+    }
     let resolved = text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
     resolved.ok_or("write a host and a port, like 127.0.0.1:9414, or 0.0.0.0:9414 for every interface".into())
 }

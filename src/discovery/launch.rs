@@ -1,8 +1,10 @@
 //! How a JVM was launched. Arguments and variables may hold secrets, so only chosen parts leave this file.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::process::Process;
+use crate::model::text::key_value_list;
 
 /// Launcher options whose value is the next argument.
 const TAKES_VALUE: [&str; 15] = [
@@ -23,12 +25,18 @@ const TAKES_VALUE: [&str; 15] = [
     "--describe-module",
 ];
 
+const SERVICE_ATTRIBUTES: [&str; 4] =
+    ["service.name", "service.namespace", "service.version", "deployment.environment.name"];
+
 #[derive(Default)]
 pub struct Launch {
     /// In the order in which they take effect: the last of a kind wins.
     options: Vec<String>,
     /// The main class, or the file name of the jar.
     pub main: Option<String>,
+    /// Those of [`SERVICE_ATTRIBUTES`] that its OpenTelemetry settings give.
+    pub service: BTreeMap<&'static str, String>,
+    pub host_name: Option<String>,
 }
 
 impl Launch {
@@ -46,7 +54,7 @@ impl Launch {
         file: impl Fn(&str) -> Option<String>,
     ) -> Self {
         let from_variable = |name: &str| variable(name).map(words).unwrap_or_default();
-        let mut launch = Self { options: from_variable("JAVA_TOOL_OPTIONS"), main: None };
+        let mut launch = Self { options: from_variable("JAVA_TOOL_OPTIONS"), ..Self::default() };
         let Some((program, arguments)) = arguments.split_first() else { return launch };
         if file_name(program) == "java" {
             launch.parse_java_arguments(from_variable("JDK_JAVA_OPTIONS").iter().chain(arguments), &file);
@@ -60,7 +68,21 @@ impl Launch {
             |option: &String| file(option.strip_prefix("-XX:VMOptionsFile=").or(option.strip_prefix("-XX:Flags="))?);
         let from_files: Vec<String> = launch.options.iter().filter_map(included).take(4).collect();
         launch.options.extend(from_files.iter().flat_map(|text| words(text)));
+        launch.host_name = variable("HOSTNAME").map(str::to_owned);
+        launch.service = launch.service_attributes(variable);
         launch
+    }
+
+    fn service_attributes<'a>(&self, variable: impl Fn(&str) -> Option<&'a str>) -> BTreeMap<&'static str, String> {
+        let setting = |property: &str, name: &str| {
+            let given = self.options.iter().rev().find_map(|option| option.strip_prefix(property));
+            given.map(str::to_owned).or_else(|| variable(name).map(str::to_owned)).filter(|value| !value.is_empty())
+        };
+        let attributes = setting("-Dotel.resource.attributes=", "OTEL_RESOURCE_ATTRIBUTES").unwrap_or_default();
+        let known =
+            |(key, value): (String, String)| Some((*SERVICE_ATTRIBUTES.iter().find(|known| **known == key)?, value));
+        let name = setting("-Dotel.service.name=", "OTEL_SERVICE_NAME").map(|name| ("service.name", name));
+        key_value_list(&attributes).filter_map(known).chain(name).collect()
     }
 
     fn parse_java_arguments<'a>(

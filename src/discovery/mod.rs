@@ -15,8 +15,7 @@ use self::process::Process;
 use self::target::{Finding, Target};
 use crate::clock;
 use crate::model::snapshot::Identity;
-use crate::model::text::clean;
-use crate::model::{Nanos, SECOND, seconds};
+use crate::model::{Nanos, SECOND};
 
 /// A script may run for long before it becomes a JVM, so no process is dismissed for good.
 const LONGEST_PAUSE: Nanos = 15 * SECOND;
@@ -128,9 +127,7 @@ impl Scanner {
         let selected = self.selection.includes(pid, &command_line);
         let complaint = match if selected { Target::inspect(process, &arguments)? } else { Finding::Other } {
             Finding::HotSpot(target) => {
-                let name = self.selection.name_for(&command_line).or(target.launch.main.as_deref());
-                let start_time = seconds(target.process_started.saturating_add_signed(clock::wall_offset()));
-                let identity = Identity { pid, name: clean(name.unwrap_or(&target.process_name)), start_time };
+                let identity = target.identity(self.selection.name_for(&command_line));
                 return Ok(Some(Discovered { target, identity }));
             }
             Finding::Starting => {

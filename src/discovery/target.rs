@@ -1,5 +1,6 @@
 //! Deciding whether a process is a running HotSpot JVM, and what is fixed about it for its life.
 
+use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
@@ -8,7 +9,9 @@ use rustix::fs::OFlags;
 use super::launch::Launch;
 use super::process::Process;
 use crate::clock;
-use crate::model::{Nanos, Tid};
+use crate::model::snapshot::Identity;
+use crate::model::text::clean;
+use crate::model::{Nanos, Tid, seconds};
 use crate::source::jmx::EMBEDDED_JVM_THREAD;
 use crate::source::kernel::Tasks;
 
@@ -90,6 +93,24 @@ impl Target {
             launch: Launch::read(&process, arguments),
             process,
         })))
+    }
+
+    pub fn identity(&self, configured_name: Option<&str>) -> Identity {
+        let name = clean(configured_name.or(self.launch.main.as_deref()).unwrap_or(&self.process_name));
+        let mut service: BTreeMap<_, _> = self.launch.service.iter().map(|(&key, value)| (key, clean(value))).collect();
+        if configured_name.is_some() || !service.contains_key("service.name") {
+            service.insert("service.name", name.clone());
+        }
+        let cgroups = self.process.read_proc("cgroup").unwrap_or_default();
+        Identity {
+            pid: self.process.pid,
+            inner_pid: self.inner_pid,
+            start_time: seconds(clock::to_wall(self.process_started)),
+            host_name: self.launch.host_name.as_deref().map(clean),
+            container_id: cgroups.split(|c: char| !c.is_ascii_hexdigit()).rfind(|word| word.len() == 64).map(clean),
+            name,
+            service,
+        }
     }
 
     pub fn is_jdk8(&self) -> bool {

@@ -1,5 +1,6 @@
 //! Renderings of snapshots.
 
+pub mod otlp;
 pub mod prometheus;
 #[cfg(test)]
 mod reference;

@@ -61,7 +61,7 @@ impl Collector for Families {
             // The encoders add the suffixes themselves.
             let (name, metric_type) = match family.kind {
                 Kind::Counter => (family.name.trim_end_matches("_total"), MetricType::Counter),
-                Kind::Gauge => (family.name, MetricType::Gauge),
+                Kind::Gauge | Kind::Amount => (family.name, MetricType::Gauge),
                 Kind::Info => (family.name.trim_end_matches("_info"), MetricType::Info),
                 Kind::Summary | Kind::Histogram => (family.name, MetricType::Histogram),
             };

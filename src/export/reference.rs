@@ -6,11 +6,12 @@ use crate::model::status::Reason;
 fn table<S>(heading: &str, metrics: &[Metric<S>]) -> String {
     let row = |metric: &Metric<S>| {
         let labels: Vec<_> = metric.labels.iter().map(|label| format!("`{label}`")).collect();
-        let kind = format!("{:?}", metric.kind).to_lowercase();
-        format!("| `{}` | {kind} | {} | {} |\n", metric.name, labels.join(", "), metric.help)
+        let kind = format!("{:?}", metric.kind).to_lowercase().replace("amount", "gauge");
+        let otlp = metric.otlp.map(|otlp| format!("`{}`", otlp.name)).unwrap_or_default();
+        format!("| `{}` | {kind} | {} | {} | {otlp} |\n", metric.name, labels.join(", "), metric.help)
     };
     let rows: String = metrics.iter().map(row).collect();
-    format!("\n## {heading}\n\n| name | type | labels | meaning |\n|---|---|---|---|\n{rows}")
+    format!("\n## {heading}\n\n| name | type | labels | meaning | in OTLP |\n|---|---|---|---|---|\n{rows}")
 }
 
 #[test]

@@ -11,6 +11,8 @@ use super::snapshot::{Identity, Snapshot};
 use super::status::{Source, Status};
 use super::threads::role::Role;
 use super::threads::table::ThreadTable;
+use super::timeline::CpuSample;
+use super::timeline::track::Event;
 
 /// Adds up a clock's increase during the times when it runs on jvmtap's behalf.
 #[derive(Default)]
@@ -40,6 +42,10 @@ pub struct Ledger {
     gc_total: GcTotal,
     vm_share: VmShare,
     pauses: PauseLedger,
+    new_pauses: Vec<Event>,
+    /// Until when JMX has told of every pause.
+    notified_until: Option<Nanos>,
+    cpu_sample: Option<CpuSample>,
     counters: Option<Counters>,
     attach_cost: Meter,
     notification_cost: Meter,
@@ -53,6 +59,9 @@ impl Ledger {
             gc_total: GcTotal::default(),
             vm_share: VmShare::new(vm_thread_collects_alone),
             pauses: PauseLedger::default(),
+            new_pauses: Vec::new(),
+            notified_until: None,
+            cpu_sample: None,
             counters: None,
             attach_cost: Meter::default(),
             notification_cost: Meter::default(),
@@ -70,7 +79,7 @@ impl Ledger {
             self.set_activity(counters.activity);
             if let Some(collectors) = kinds::pause_counters(counters) {
                 for (gc, collector) in &collectors {
-                    self.pauses.add_counters(gc, collector, counters.read_at);
+                    self.new_pauses.extend(self.pauses.add_counters(gc, collector, counters.read_at));
                 }
                 self.current.pauses_incomplete =
                     kinds::misses_pauses(&collectors.iter().map(|c| c.0).collect::<Vec<_>>());
@@ -80,7 +89,8 @@ impl Ledger {
     }
 
     /// Call after the runtime threads' clocks, the counters and then the process's clock have been read.
-    pub fn account_cpu(&mut self, process_cpu: Nanos) {
+    pub fn account_cpu(&mut self, process_cpu: Nanos, now: Nanos) {
+        self.current.taken_at = now;
         let process_cpu = process_cpu.max(self.current.process_cpu.unwrap_or(0));
         self.current.process_cpu = Some(process_cpu);
         let Some(clocks) = self.threads.role_clocks() else {
@@ -88,8 +98,11 @@ impl Ledger {
             return;
         };
         let operations = self.counters.as_ref().and_then(Operations::from_counters);
-        let vm_gc = self.vm_share.advance(clocks.of(Role::VmThread), clocks.of(Role::GcWorker), operations);
-        self.gc_total.set_threads(clocks.of(Role::GcWorker) + clocks.of(Role::GcService) + vm_gc);
+        let (pause_workers, concurrent_workers) = (clocks.of(Role::PauseWorker), clocks.of(Role::ConcurrentWorker));
+        let vm_gc = self.vm_share.advance(clocks.of(Role::VmThread), pause_workers + concurrent_workers, operations);
+        let (in_pauses, concurrent) = (pause_workers + vm_gc, concurrent_workers + clocks.of(Role::GcService));
+        self.gc_total.set_threads(in_pauses + concurrent);
+        self.cpu_sample = Some(CpuSample { at: now, in_pauses, concurrent });
 
         let vm_roles = [Role::VmThread, Role::VmService, Role::AttachListener, Role::Notifier];
         let vm = vm_roles.iter().map(|&role| clocks.of(role)).sum::<Nanos>().saturating_sub(vm_gc);
@@ -111,26 +124,39 @@ impl Ledger {
                 self.vm_share.cap(beans.collectors.iter().fold(0, |sum, totals| sum.saturating_add(totals.time)));
             }
         }
+        self.notified_until = self.notified_until.filter(|_| beans.is_some());
         self.current.beans = beans;
     }
 
-    pub fn add_collections(&mut self, collections: &[Collection]) {
+    /// `complete_until` is a time before which no further notification can have begun.
+    pub fn add_collections(&mut self, collections: &[Collection], complete_until: Option<Nanos>) {
         if !self.counters_give_pauses() {
-            for collection in collections {
-                self.pauses.add_notification(collection);
-            }
+            self.new_pauses
+                .extend(collections.iter().filter_map(|collection| self.pauses.add_notification(collection)));
+            self.notified_until = self.notified_until.max(complete_until);
         }
     }
 
     /// Takes collectors' totals whose notifications, if any, have all arrived.
     pub fn add_collector_totals(&mut self, collectors: &[CollectorTotals], read_at: Nanos) {
         if !self.counters_give_pauses() {
-            for totals in collectors {
-                self.pauses.add_totals(totals, read_at);
-            }
+            self.new_pauses.extend(collectors.iter().filter_map(|totals| self.pauses.add_totals(totals, read_at)));
+            self.notified_until = self.pauses.counted_until().and(Some(read_at));
             self.current.pauses_incomplete =
                 kinds::misses_pauses(&collectors.iter().map(|c| &*c.name).collect::<Vec<_>>());
         }
+    }
+
+    /// The pauses counted since the last call, and until when all are known, if a source tells of pauses at all.
+    pub fn take_pauses(&mut self) -> (Vec<Event>, Option<Nanos>) {
+        let counted_until = self.pauses.counted_until();
+        let known_until =
+            if self.counters_give_pauses() { counted_until } else { counted_until.and(self.notified_until) };
+        (std::mem::take(&mut self.new_pauses), known_until)
+    }
+
+    pub fn take_cpu_sample(&mut self) -> Option<CpuSample> {
+        self.cpu_sample.take()
     }
 
     pub fn set_attaching(&mut self, attaching: bool) {
@@ -141,12 +167,11 @@ impl Ledger {
         self.notification_cost.switch(subscribed);
     }
 
-    pub fn snapshot(&self, now: Nanos) -> Snapshot {
+    pub fn snapshot(&self) -> Snapshot {
         let fed = self.counters.is_some() || self.current.beans.is_some();
         let pauses_fed = self.counters_give_pauses() || self.current.beans.is_some();
         let clocks_fed = self.current.sources.get(&Source::Kernel).is_some_and(Status::is_up);
         Snapshot {
-            taken_at: now,
             gc_cpu: self.gc_total.get().filter(|&(_, source)| clocks_fed || source == GcCpuSource::MxBean),
             components: self.current.components.filter(|_| clocks_fed),
             pauses: if pauses_fed { self.pauses.histograms() } else { Vec::new() },

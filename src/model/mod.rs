@@ -9,6 +9,7 @@ pub mod snapshot;
 pub mod status;
 pub mod text;
 pub mod threads;
+pub mod timeline;
 
 /// A length of time, or a point on the monotonic clock, in nanoseconds.
 pub type Nanos = u64;

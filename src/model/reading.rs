@@ -99,6 +99,7 @@ pub struct MemoryUsage {
 #[derive(Clone, Debug)]
 pub struct MemoryPool {
     pub name: Text,
+    pub heap: bool,
     pub usage: MemoryUsage,
     pub after_collection: MemoryUsage,
 }
@@ -140,6 +141,8 @@ pub struct Collection {
     pub id: u64,
     pub start: Nanos,
     pub end: Nanos,
+    /// False where a step of the wall clock has left the times unsure.
+    pub placed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Deserialize)]

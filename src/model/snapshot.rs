@@ -1,5 +1,6 @@
 //! Everything known about one JVM at one moment. What is unknown is `None` or empty, never zero.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Nanos;
@@ -14,9 +15,15 @@ use super::threads::table::ThreadReport;
 #[derive(Clone, Debug, Default)]
 pub struct Identity {
     pub pid: i32,
+    /// The pid in the JVM's own namespace, which its spans carry.
+    pub inner_pid: i32,
     pub name: Text,
     /// Seconds since the epoch.
     pub start_time: f64,
+    /// `service.name` and the like, as the JVM's own telemetry has them.
+    pub service: BTreeMap<&'static str, Text>,
+    pub host_name: Option<Text>,
+    pub container_id: Option<Text>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -49,4 +56,13 @@ pub struct Daemon {
     pub cpu: Nanos,
     pub threads: Option<u64>,
     pub process: ProcessFigures,
+    pub traffic: Traffic,
+}
+
+/// Counts of OTLP traffic, by their labels.
+#[derive(Clone, Debug, Default)]
+pub struct Traffic {
+    pub own_items: BTreeMap<[&'static str; 2], u64>,
+    pub relayed_requests: BTreeMap<[&'static str; 2], u64>,
+    pub relayed_spans: BTreeMap<&'static str, u64>,
 }

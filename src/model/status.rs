@@ -11,6 +11,7 @@ pub enum Source {
     Perfdata,
     Attach,
     Jmx,
+    GcLog,
 }
 
 impl Source {
@@ -20,6 +21,7 @@ impl Source {
             Self::Perfdata => "perfdata",
             Self::Attach => "attach",
             Self::Jmx => "jmx",
+            Self::GcLog => "gclog",
         }
     }
 }
@@ -95,6 +97,12 @@ reasons! {
     NoManagementAgent "no_management_agent"
         "the JVM's runtime cannot start the management agent"
         "Add the jdk.management.agent module to its runtime."
+    NoVmLog "no_vm_log"
+        "JDK 8 has no `VM.log` command, so pauses come from the other sources"
+        "Use `--gc-events auto`."
+    GcLogFailed "gc_log_failed"
+        "the JVM's log cannot be followed, so pauses come from the other sources"
+        "Leave `/tmp/.jvmtap-*` alone, run one jvmtap with `--gc-events log` for each JVM, and restart it."
     Unreachable "unreachable"
         "the JVM's JMX connector does not answer"
         "jvmtap keeps trying. See whether the JVM is hung or out of memory."

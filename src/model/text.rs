@@ -17,6 +17,12 @@ pub fn clean_up_to(raw: &str, max_chars: usize) -> Text {
     raw.chars().take(max_chars).map(replace).collect::<String>().into()
 }
 
+/// OpenTelemetry's `key=value,key=value`, with percent-encoded values.
+pub fn key_value_list(list: &str) -> impl Iterator<Item = (String, String)> {
+    let decode = |text: &str| percent_encoding::percent_decode_str(text.trim()).decode_utf8_lossy().into_owned();
+    list.split(',').filter_map(|pair| pair.split_once('=')).map(move |(key, value)| (decode(key), decode(value)))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

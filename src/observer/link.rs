@@ -15,6 +15,7 @@ use crate::model::text::Text;
 use crate::model::threads::roster::Roster;
 use crate::model::{Nanos, Tid};
 use crate::source::attach::{self, Attacher};
+use crate::source::gclog::GcLog;
 use crate::source::jmx::{self, Bridge, JavaHome, Session};
 use crate::source::perfdata::CountersFile;
 
@@ -29,7 +30,8 @@ pub enum Event {
     Subscribed(bool),
     DumpedNames(Vec<(Tid, Text)>),
     Polled { beans: Arc<Beans>, roster: Arc<Roster>, cost: Nanos },
-    Collections(Vec<Collection>),
+    Collections(Vec<Collection>, Option<Nanos>),
+    GcLog(Box<GcLog>),
     CollectorTotals(Vec<CollectorTotals>, Nanos),
 }
 
@@ -67,24 +69,34 @@ pub fn offers_jmx(target: &Target) -> Result<(), Problem> {
 }
 
 pub struct Link<'a> {
-    target: &'a Target,
+    target: &'a Arc<Target>,
     options: &'a Options,
     events: Events,
     stop: &'a Stop,
     attacher: Attacher<'a>,
     dumps_left: u32,
+    wants_log: bool,
     address: Option<String>,
 }
 
 impl<'a> Link<'a> {
-    pub fn new(target: &'a Target, options: &'a Options, events: Events, stop: &'a Stop) -> Self {
+    pub fn new(target: &'a Arc<Target>, options: &'a Options, events: Events, stop: &'a Stop) -> Self {
         let dumps_left = if target.threads_named { 0 } else { MAX_DUMPS };
-        Self { target, options, events, stop, attacher: Attacher::new(target), dumps_left, address: None }
+        Self {
+            target,
+            options,
+            events,
+            stop,
+            attacher: Attacher::new(target),
+            dumps_left,
+            wants_log: options.follow_log,
+            address: None,
+        }
     }
 
     pub fn run(mut self, java_home: &JavaHome) {
         let both = [Source::Attach, Source::Jmx];
-        if let (Err(problem), true) = (offers_jmx(self.target), self.target.threads_named) {
+        if let (Err(problem), true) = (offers_jmx(self.target), self.dumps_left == 0 && !self.wants_log) {
             return self.events.down(&both, &problem);
         }
         let wait = clock::until(self.target.jvm_started + clock::nanos(self.options.attach_delay));
@@ -135,7 +147,8 @@ impl<'a> Link<'a> {
 
     fn attach(&mut self, java_home: &JavaHome) -> Result<String, Problem> {
         let events = self.events.clone();
-        let failed = |problem: &Problem| events.down(&[Source::Attach], problem);
+        let sources: &[Source] = if self.wants_log { &[Source::Attach, Source::GcLog] } else { &[Source::Attach] };
+        let failed = |problem: &Problem| events.down(sources, problem);
         attach::accepts_attach(self.target).inspect_err(failed)?;
         // No agent is started in a target before it is certain that jvmtap can use it.
         Bridge::get(java_home).inspect_err(failed)?;
@@ -146,6 +159,17 @@ impl<'a> Link<'a> {
                 Err(problem) => self.dumps_left - u32::from(problem.reason == Reason::NoAnswer),
             };
             events.send(Event::DumpedNames(names.inspect_err(failed)?));
+            events.send(Event::Status(Source::Attach, Status::Up));
+        }
+        if self.wants_log {
+            match GcLog::switch_on(self.target, &mut self.attacher) {
+                Ok(log) => events.send(Event::GcLog(Box::new(log))),
+                Err(problem) if matches!(problem.reason, Reason::NoVmLog | Reason::GcLogFailed) => {
+                    events.down(&[Source::GcLog], &problem);
+                }
+                Err(problem) => return Err(problem).inspect_err(failed),
+            }
+            self.wants_log = false;
             events.send(Event::Status(Source::Attach, Status::Up));
         }
         offers_jmx(self.target)?;

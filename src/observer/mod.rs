@@ -2,6 +2,7 @@
 
 pub mod link;
 mod poller;
+pub mod recorder;
 mod sampler;
 pub mod stop;
 
@@ -15,13 +16,16 @@ use parking_lot::Mutex;
 use tracing::{error_span, info, warn};
 
 use self::link::{Events, Link};
+use self::recorder::Recording;
 use self::sampler::Sampler;
 use self::stop::Stop;
 use crate::clock;
+use crate::discovery::target::Target;
 use crate::discovery::{Discovered, Scanner, Selection};
-use crate::model::snapshot::Snapshot;
+use crate::model::snapshot::{Identity, Snapshot};
 use crate::model::status::{Problem, Reason, Source};
 use crate::model::threads::table::ThreadLimits;
+use crate::model::timeline::Timeline;
 use crate::model::{Nanos, SECOND};
 use crate::source::jmx::JavaHome;
 
@@ -46,18 +50,28 @@ pub struct Options {
     pub attach_delay: Duration,
     pub limits: ThreadLimits,
     pub java_home: Result<JavaHome, Problem>,
+    /// Whether to switch on the JVM's log through `VM.log`.
+    pub follow_log: bool,
+    /// `None` where nothing needs a timeline.
+    pub recording: Option<Recording>,
 }
 
 /// What the rest of jvmtap sees of one JVM.
 #[derive(Default)]
 pub struct Observed {
+    pub identity: Arc<Identity>,
     snapshot: Mutex<Option<Arc<Snapshot>>>,
+    pub timeline: Mutex<Timeline>,
     stop: Stop,
 }
 
 impl Observed {
     pub fn snapshot(&self) -> Option<Arc<Snapshot>> {
         self.snapshot.lock().clone().filter(|snapshot| clock::now() < snapshot.taken_at + STALE_AFTER)
+    }
+
+    pub fn is_watched(&self) -> bool {
+        !self.stop.is_set()
     }
 
     fn publish(&self, snapshot: Snapshot) {
@@ -108,8 +122,8 @@ pub struct Supervisor {
 }
 
 impl Supervisor {
-    pub fn start(selection: Selection, options: Options) -> io::Result<Self> {
-        let (fleet, stop) = (Arc::<Fleet>::default(), Stop::default());
+    pub fn start(fleet: Arc<Fleet>, selection: Selection, options: Options) -> io::Result<Self> {
+        let stop = Stop::default();
         let thread = Builder::new().name("discovery".into()).spawn({
             let (fleet, stop) = (fleet.clone(), stop.clone());
             move || supervise(selection, &Arc::new(options), &fleet, &stop)
@@ -117,7 +131,7 @@ impl Supervisor {
         Ok(Self { fleet, stop, thread })
     }
 
-    /// Gives the links a moment to close their connections. One that a hung target holds is left behind.
+    /// Gives the JVMs' threads a moment to tidy up. One that a hung target holds is left behind.
     pub fn shut_down(self) {
         self.stop.set();
         let deadline = clock::now() + GOODBYE_TIME;
@@ -134,17 +148,17 @@ fn supervise(selection: Selection, options: &Arc<Options>, fleet: &Arc<Fleet>, s
         "Start one, or try `jvmtap demo`"
     };
     let mut scanner = Scanner::new(selection);
-    let mut links: Vec<JoinHandle<()>> = Vec::new();
+    let mut threads: Vec<JoinHandle<()>> = Vec::new();
     let mut advised = false;
     loop {
         for discovered in scanner.scan(|pid| fleet.jvms.lock().contains_key(&pid)) {
             let pid = discovered.identity.pid;
             match watch(discovered, options, fleet) {
-                Ok(link) => links.extend(link),
+                Ok(started) => threads.extend(started),
                 Err(error) => warn!(pid, "cannot watch the JVM: {error}"),
             }
         }
-        links.retain(|link| !link.is_finished());
+        threads.retain(|thread| !thread.is_finished());
         let none = fleet.jvms.lock().is_empty();
         if none && !advised {
             info!(
@@ -159,32 +173,35 @@ fn supervise(selection: Selection, options: &Arc<Options>, fleet: &Arc<Fleet>, s
         }
     }
     fleet.jvms().iter().for_each(|jvm| jvm.stop.set());
-    for link in links {
-        link.join().ok();
+    for thread in threads {
+        thread.join().ok();
     }
 }
 
-/// Starts a JVM's threads, and returns its link's if it has one.
-fn watch(discovered: Discovered, options: &Arc<Options>, fleet: &Arc<Fleet>) -> io::Result<Option<JoinHandle<()>>> {
-    let (target, identity) = (Arc::from(discovered.target), Arc::new(discovered.identity));
+fn watch(discovered: Discovered, options: &Arc<Options>, fleet: &Arc<Fleet>) -> io::Result<Vec<JoinHandle<()>>> {
+    let (target, identity) = (Arc::<Target>::from(discovered.target), Arc::new(discovered.identity));
     let span = error_span!("target", jvm = &*identity.name, pid = identity.pid);
     let (sender, receiver) = mpsc::channel();
     let events = Events(sender);
     let permitted = link::permitted(&target, options).cloned();
-    events.down(&[Source::Attach, Source::Jmx], &permitted.clone().err().unwrap_or(Reason::Starting.into()));
+    let sources = [Source::Attach, Source::Jmx, Source::GcLog];
+    events.down(
+        &sources[..2 + usize::from(options.follow_log)],
+        &permitted.clone().err().unwrap_or(Reason::Starting.into()),
+    );
 
-    let observed = Arc::<Observed>::default();
+    let observed = Arc::new(Observed { identity: identity.clone(), ..Observed::default() });
     fleet.jvms.lock().insert(identity.pid, observed.clone());
     let listing = Listing { fleet: fleet.clone(), pid: identity.pid };
-    Builder::new().name("sampler".into()).spawn({
+    let sampler = Builder::new().name("sampler".into()).spawn({
         let (target, options, observed, span, events) =
             (target.clone(), options.clone(), observed.clone(), span.clone(), events.clone());
         move || {
             // The sampler's own sender keeps the channel open, and so its timeouts working, when there is no link.
             let _held = (span.enter(), listing, events);
             info!("watching the JVM");
-            match Sampler::new(target, identity, options) {
-                Ok(sampler) => sampler.run(&receiver, &observed),
+            match Sampler::new(target, options, observed) {
+                Ok(sampler) => sampler.run(&receiver),
                 Err(error) => warn!("cannot read the JVM's threads: {error}"),
             }
             info!("no longer watching the JVM");
@@ -196,5 +213,5 @@ fn watch(discovered: Discovered, options: &Arc<Options>, fleet: &Arc<Fleet>) -> 
         let run = move || span.in_scope(|| Link::new(&target, &options, events, &observed.stop).run(&java_home));
         Builder::new().name("link".into()).spawn(run)
     };
-    permitted.ok().map(spawn_link).transpose()
+    Ok([sampler].into_iter().chain(permitted.ok().map(spawn_link).transpose()?).collect())
 }

@@ -20,6 +20,10 @@ const FETCH_TIMEOUT: Duration = Duration::from_secs(2);
 /// Lets notifications gather, so that a busy collector does not cost a round trip for each.
 const FETCH_SPACING: Duration = Duration::from_millis(500);
 
+/// Relayed spans wait for the answer to a fetch, so with a timeline it must come sooner.
+const RECORDING_FETCH_TIMEOUT: Duration = Duration::from_millis(250);
+const RECORDING_FETCH_SPACING: Duration = Duration::from_millis(50);
+
 pub struct Poller<'a> {
     target: &'a Target,
     options: &'a Options,
@@ -53,10 +57,13 @@ impl<'a> Poller<'a> {
         let mut wanted = Wanted { activity: counters.is_none(), runtime: counters.is_none() };
         let mut reader = BeanReader::default();
         reader.list(session)?;
-        let pause_beans = reader.collector_beans(|name| kinds::pause_bean(name).is_some());
+        let wants_cycles = self.options.recording.as_ref().is_some_and(|recording| recording.windows.is_some());
+        let beans = reader.collector_beans(|name| {
+            (needs_notifications && kinds::pause_bean(name).is_some()) || (wants_cycles && kinds::is_cycle_bean(name))
+        });
         let mut subscription = None;
-        if needs_notifications && !pause_beans.is_empty() {
-            self.catch_up(session, &reader, subscription.insert(Subscription::start(session, &pause_beans)?))?;
+        if !beans.is_empty() {
+            self.catch_up(session, &reader, subscription.insert(Subscription::start(session, &beans)?))?;
             self.events.send(Event::Subscribed(true));
         }
         while !self.stop.is_set() {
@@ -97,10 +104,14 @@ impl<'a> Poller<'a> {
         subscription: &mut Subscription,
         until: Nanos,
     ) -> Result<(), Problem> {
+        let (timeout, spacing) = match self.options.recording {
+            Some(_) => (RECORDING_FETCH_TIMEOUT, RECORDING_FETCH_SPACING),
+            None => (FETCH_TIMEOUT, FETCH_SPACING),
+        };
         loop {
-            let fetched = subscription.fetch(session, clock::until(until).min(FETCH_TIMEOUT))?;
-            let rest = if fetched.more || fetched.collections.is_empty() { Duration::ZERO } else { FETCH_SPACING };
-            self.events.send(Event::Collections(fetched.collections));
+            let fetched = subscription.fetch(session, clock::until(until).min(timeout))?;
+            let rest = if fetched.more || fetched.collections.is_empty() { Duration::ZERO } else { spacing };
+            self.events.send(Event::Collections(fetched.collections, fetched.complete_until));
             if fetched.lost {
                 self.catch_up(session, reader, subscription)?;
             }

@@ -7,25 +7,34 @@ use std::sync::mpsc::Receiver;
 use tracing::{info, warn};
 
 use super::link::Event;
+use super::recorder::Recorder;
 use super::{Observed, Options};
 use crate::clock;
 use crate::discovery::target::Target;
 use crate::model::ledger::Ledger;
 use crate::model::reading::TaskReading;
-use crate::model::snapshot::Identity;
 use crate::model::status::{Problem, Reason, Source, Status};
 use crate::model::threads::table::ThreadTable;
 use crate::model::{MILLISECOND, Nanos, SECOND, Tid};
 use crate::source::kernel::{self, Cgroup, Tasks};
 use crate::source::perfdata::CountersFile;
 
-const CPU_PACE: Nanos = 500 * MILLISECOND;
-/// The counters file holds only each collector's last pause, so it is read more often than the clocks.
-const COUNTERS_PACE: Nanos = 100 * MILLISECOND;
+/// How often the JVM's own threads are read, and the sources of pauses: the counters file holds only the last one.
+#[derive(Clone, Copy)]
+struct Pace {
+    cpu: Nanos,
+    pauses: Nanos,
+}
+
+const METRICS_PACE: Pace = Pace { cpu: 500 * MILLISECOND, pauses: 100 * MILLISECOND };
+const TIMELINE_PACE: Pace = Pace { cpu: 200 * MILLISECOND, pauses: 20 * MILLISECOND };
 
 pub struct Sampler {
     target: Arc<Target>,
     options: Arc<Options>,
+    observed: Arc<Observed>,
+    recorder: Option<Recorder>,
+    pace: Pace,
     tasks: Tasks,
     task_count: u64,
     counters: Result<CountersFile, Problem>,
@@ -38,14 +47,17 @@ pub struct Sampler {
 }
 
 impl Sampler {
-    pub fn new(target: Arc<Target>, identity: Arc<Identity>, options: Arc<Options>) -> io::Result<Self> {
+    pub fn new(target: Arc<Target>, options: Arc<Options>, observed: Arc<Observed>) -> io::Result<Self> {
         let threads = ThreadTable::new(&target.process_name, options.limits);
         let collects_alone = target.is_jdk8() || target.launch.has_flag("UseConcMarkSweepGC");
-        let mut ledger = Ledger::new(identity, threads, collects_alone);
+        let mut ledger = Ledger::new(observed.identity.clone(), threads, collects_alone);
         let counters = CountersFile::open(&target);
         ledger.current.runtime = counters.as_ref().ok().and_then(CountersFile::runtime);
         Ok(Self {
             tasks: Tasks::open(&target.process)?,
+            recorder: options.recording.as_ref().map(|recording| Recorder::new(observed.clone(), recording)),
+            pace: if options.recording.is_some() { TIMELINE_PACE } else { METRICS_PACE },
+            observed,
             task_count: 0,
             cgroup: Cgroup::default(),
             next_cpu: 0,
@@ -59,27 +71,50 @@ impl Sampler {
     }
 
     /// Returns when the JVM has exited or jvmtap is stopping.
-    pub fn run(mut self, events: &Receiver<Event>, observed: &Observed) {
-        while !observed.stop.is_set() {
+    pub fn run(mut self, events: &Receiver<Event>) {
+        loop {
             let now = clock::now();
             if now >= self.next_cpu.min(self.next_scan) {
                 events.try_iter().for_each(|event| self.handle(event));
-                let full_scan = now >= self.next_scan;
-                self.sample(full_scan);
-                if full_scan {
-                    self.report_threads();
+                let last = self.observed.stop.is_set() || self.target.process.has_exited();
+                self.take_snapshot(now >= self.next_scan || last);
+                if last {
+                    break;
                 }
-                if self.target.process.has_exited() {
-                    return;
-                }
-                observed.publish(self.ledger.snapshot(clock::now()));
             } else {
                 self.read_counters();
             }
-            let next_counters = if self.ledger.counters_give_pauses() { now + COUNTERS_PACE } else { Nanos::MAX };
-            if let Ok(event) = events.recv_timeout(clock::until(next_counters.min(self.next_cpu).min(self.next_scan))) {
+            self.record(false);
+            let follows_pauses =
+                self.ledger.counters_give_pauses() || self.recorder.as_ref().is_some_and(|r| r.log.is_some());
+            let next_pauses = if follows_pauses { now + self.pace.pauses } else { Nanos::MAX };
+            if let Ok(event) = events.recv_timeout(clock::until(next_pauses.min(self.next_cpu).min(self.next_scan))) {
                 self.handle(event);
             }
+        }
+        self.read_counters();
+        self.record(true);
+    }
+
+    fn take_snapshot(&mut self, full_scan: bool) {
+        let alive = self.sample(full_scan);
+        if full_scan && alive {
+            self.next_scan = clock::now() + clock::nanos(self.options.interval);
+            self.report_threads();
+        }
+        let snapshot = self.ledger.snapshot();
+        if let Some(recorder) = self.recorder.as_mut().filter(|_| full_scan) {
+            recorder.cut_window(&mut self.ledger, &snapshot);
+        }
+        self.observed.publish(snapshot);
+    }
+
+    fn record(&mut self, last: bool) {
+        let Some(recorder) = &mut self.recorder else { return drop(self.ledger.take_pauses()) };
+        let outcome = recorder.record(&mut self.ledger);
+        recorder.send_windows(last);
+        if let Err(problem) = outcome {
+            self.set_status(Source::GcLog, Status::Down(problem));
         }
     }
 
@@ -110,27 +145,34 @@ impl Sampler {
                 self.report_threads();
                 self.next_cpu = 0;
             }
-            Event::Collections(collections) => self.ledger.add_collections(&collections),
+            Event::Collections(collections, complete_until) => {
+                self.ledger.add_collections(&collections, complete_until);
+                self.recorder.iter().for_each(|recorder| recorder.add_cycles(&collections));
+            }
+            Event::GcLog(log) => {
+                if let Some(recorder) = &mut self.recorder {
+                    recorder.log = Some(*log);
+                    self.set_status(Source::GcLog, Status::Up);
+                }
+            }
             Event::CollectorTotals(totals, read_at) => self.ledger.add_collector_totals(&totals, read_at),
         }
     }
 
-    fn sample(&mut self, full_scan: bool) {
-        let now = clock::now();
-        self.next_cpu = now + CPU_PACE;
-        if full_scan {
-            self.next_scan = now + clock::nanos(self.options.interval);
-        }
+    /// Returns whether the JVM still lives. If not, the ledger keeps its last figures.
+    fn sample(&mut self, full_scan: bool) -> bool {
+        self.next_cpu = clock::now() + self.pace.cpu;
         let outcome = if full_scan { self.scan_all() } else { self.scan_runtime() };
         self.read_counters();
-        let Ok(process_cpu) = kernel::process_cpu(&self.target.process) else { return };
-        self.ledger.account_cpu(process_cpu);
+        let Ok(process_cpu) = kernel::process_cpu(&self.target.process) else { return false };
+        self.ledger.account_cpu(process_cpu, clock::now());
         let status = match outcome {
             Err(error) => Status::Down(Reason::NoClocks.because(error)),
             Ok(()) if self.ledger.threads.role_clocks().is_none() => Status::Limited(Reason::ThreadsUnnamed.into()),
             Ok(()) => Status::Up,
         };
         self.set_status(Source::Kernel, status);
+        true
     }
 
     fn scan_all(&mut self) -> io::Result<()> {

@@ -1,5 +1,7 @@
 //! The HTTP routes. They render what was last sampled, and never wait on a target.
 
+pub mod server;
+
 use std::sync::Arc;
 
 use axum::Router;
@@ -15,29 +17,36 @@ use crate::discovery::process::Process;
 use crate::export::prometheus::{self, Format};
 use crate::model::snapshot::Daemon;
 use crate::observer::Fleet;
+use crate::otlp::SharedTraffic;
 use crate::source::kernel::{self, Tasks};
 
-pub fn routes(fleet: Arc<Fleet>) -> Router {
+#[derive(Clone)]
+pub struct Site {
+    pub fleet: Arc<Fleet>,
+    pub traffic: SharedTraffic,
+}
+
+pub fn routes(site: Site) -> Router {
     Router::new()
         .route("/", get(status))
         .route("/metrics", get(metrics))
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
         .layer(CompressionLayer::new().quality(CompressionLevel::Fastest))
-        .with_state(fleet)
+        .with_state(site)
 }
 
-async fn metrics(State(fleet): State<Arc<Fleet>>, headers: HeaderMap) -> Response {
+async fn metrics(State(Site { fleet, traffic }): State<Site>, headers: HeaderMap) -> Response {
     let accept = headers.get_all(header::ACCEPT).iter().filter_map(|value| value.to_str().ok());
     let format = negotiate(&accept.collect::<Vec<_>>().join(","));
     let jvms = fleet.snapshots();
-    match prometheus::render(&jvms, &own_figures(jvms.len()), format) {
+    match prometheus::render(&jvms, &own_figures(jvms.len(), &traffic), format) {
         Ok(text) => ([(header::CONTENT_TYPE, format.content_type())], text).into_response(),
         Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     }
 }
 
-async fn ready(State(fleet): State<Arc<Fleet>>) -> (StatusCode, &'static str) {
+async fn ready(State(Site { fleet, .. }): State<Site>) -> (StatusCode, &'static str) {
     if fleet.is_ready() {
         (StatusCode::OK, "ready\n")
     } else {
@@ -45,7 +54,7 @@ async fn ready(State(fleet): State<Arc<Fleet>>) -> (StatusCode, &'static str) {
     }
 }
 
-async fn status(State(fleet): State<Arc<Fleet>>) -> String {
+async fn status(State(Site { fleet, .. }): State<Site>) -> String {
     let mut page = String::from("jvmtap: metrics are at /metrics\n");
     for jvm in fleet.snapshots() {
         page += &format!("\n{} (pid {})\n", jvm.identity.name, jvm.identity.pid);
@@ -71,10 +80,11 @@ fn negotiate(accept: &str) -> Format {
     if open_metrics > 0.0 && open_metrics >= quality("text/plain") { Format::OpenMetrics } else { Format::Classic }
 }
 
-fn own_figures(targets: usize) -> Daemon {
+fn own_figures(targets: usize, traffic: &SharedTraffic) -> Daemon {
     let process = Process::open(std::process::id() as i32).ok();
     Daemon {
         targets,
+        traffic: traffic.lock().clone(),
         cpu: clock::own_cpu(),
         threads: process.as_ref().and_then(|process| Tasks::open(process).ok()?.count().ok()),
         process: process.as_ref().map(kernel::process_figures).unwrap_or_default(),

@@ -1,6 +1,6 @@
 //! What GC costs, and where the rest of the CPU goes.
 
-use super::Kind::{Counter, Gauge, Histogram};
+use super::Kind::{Amount, Counter, Gauge, Histogram};
 use super::{Metric, Value};
 use crate::model::snapshot::Snapshot;
 
@@ -10,106 +10,119 @@ pub const METRICS: &[Metric<Snapshot>] = &[
         "jvm_gc_cpu_time_seconds_total",
         &[],
         "CPU used by garbage collection since the JVM started.",
-        |jvm, out| out.time(&[], jvm.gc_cpu.map(|(total, _)| total)),
-    ),
+        |jvm: &Snapshot, out| out.time(&[], jvm.gc_cpu.map(|(total, _)| total)),
+    )
+    .otlp("jvm.gc.cpu.time", "s", &[]),
     Metric::new(
         Counter,
         "process_cpu_seconds_total",
         &[],
         "CPU used by the JVM's process. GC share is the rate of GC CPU over the rate of this.",
-        |jvm, out| out.time(&[], jvm.process_cpu),
-    ),
+        |jvm: &Snapshot, out| out.time(&[], jvm.process_cpu),
+    )
+    .otlp("jvm.cpu.time", "s", &[]),
     Metric::new(
         Counter,
         "jvm_component_cpu_seconds_total",
         &["component"],
         "The process's CPU split into gc, jit, vm and application.",
-        |jvm, out| {
+        |jvm: &Snapshot, out| {
             for (component, cpu) in jvm.components.iter().flat_map(|parts| parts.named()) {
                 out.time(&[component], cpu);
             }
         },
-    ),
+    )
+    .otlp("jvm.component.cpu.time", "s", &["jvm.component"]),
     Metric::new(
         Histogram,
         "jvm_gc_pause_seconds",
         &["gc"],
         "Stop-the-world pauses since the JVM started, never concurrent cycles.",
-        |jvm, out| {
+        |jvm: &Snapshot, out| {
             for (gc, histogram) in &jvm.pauses {
                 out.push(&[gc], Value::Histogram(histogram.clone()));
             }
         },
-    ),
-    Metric::new(Counter, "jvm_safepoints_total", &[], "Safepoints, for GC or anything else.", |jvm, out| {
+    )
+    .otlp("jvm.gc.duration", "s", &["jvm.gc.name"]),
+    Metric::new(Counter, "jvm_safepoints_total", &[], "Safepoints, for GC or anything else.", |jvm: &Snapshot, out| {
         out.count(&[], jvm.safepoints.map(|safepoints| safepoints.count))
-    }),
-    Metric::new(Counter, "jvm_safepoint_seconds_total", &[], "Time spent at safepoints.", |jvm, out| {
+    })
+    .otlp("jvm.safepoint.count", "{safepoint}", &[]),
+    Metric::new(Counter, "jvm_safepoint_seconds_total", &[], "Time spent at safepoints.", |jvm: &Snapshot, out| {
         out.time(&[], jvm.safepoints.map(|safepoints| safepoints.time))
-    }),
+    })
+    .otlp("jvm.safepoint.time", "s", &[]),
     Metric::new(
         Counter,
         "jvm_safepoint_sync_seconds_total",
         &[],
         "Time spent bringing threads to safepoints.",
-        |jvm, out| out.time(&[], jvm.safepoints.map(|safepoints| safepoints.sync_time)),
-    ),
+        |jvm: &Snapshot, out| out.time(&[], jvm.safepoints.map(|safepoints| safepoints.sync_time)),
+    )
+    .otlp("jvm.safepoint.sync.time", "s", &[]),
     Metric::new(
         Counter,
         "jvm_thread_pool_cpu_seconds_total",
         &["pool"],
         "CPU by thread pool, threads that have ended included.",
-        |jvm, out| {
+        |jvm: &Snapshot, out| {
             for (pool, totals) in &jvm.threads.pools {
                 out.time(&[pool], totals.cpu);
             }
         },
-    ),
+    )
+    .otlp("jvm.thread.pool.cpu.time", "s", &["jvm.thread.pool.name"]),
     Metric::new(
         Counter,
         "jvm_thread_pool_allocated_bytes_total",
         &["pool"],
         "Heap allocation by thread pool, threads that have ended included.",
-        |jvm, out| {
+        |jvm: &Snapshot, out| {
             for (pool, totals) in jvm.beans.iter().flat_map(|_| &jvm.threads.pools) {
                 out.count(&[pool], totals.allocated);
             }
         },
-    ),
+    )
+    .otlp("jvm.thread.pool.allocated", "By", &["jvm.thread.pool.name"]),
     Metric::new(
-        Gauge,
+        Amount,
         "jvm_thread_pool_threads",
         &["pool", "state"],
         "Live threads by pool and state. Without JMX the state is UNKNOWN.",
-        |jvm, out| {
+        |jvm: &Snapshot, out| {
             for ((pool, state), count) in &jvm.threads.pool_states {
                 out.count(&[pool, state.name()], *count);
             }
         },
-    ),
+    )
+    .otlp("jvm.thread.pool.count", "{thread}", &["jvm.thread.pool.name", "jvm.thread.state"]),
     Metric::new(
         Counter,
         "jvm_thread_cpu_seconds_total",
         &["thread", "thread_id"],
         "CPU of the busiest threads. The id is Java's where JMX knows the thread, else the kernel's.",
-        |jvm, out| {
+        |jvm: &Snapshot, out| {
             for thread in &jvm.threads.busiest {
                 out.time(&[&thread.name, &thread.id.to_string()], thread.cpu);
             }
         },
-    ),
+    )
+    .otlp("jvm.thread.cpu.time", "s", &["thread.name", "thread.id"]),
     Metric::new(
         Counter,
         "jvm_cpu_throttled_seconds_total",
         &[],
         "Time for which the JVM's cgroup was throttled.",
-        |jvm, out| out.time(&[], jvm.cgroup.throttled),
-    ),
+        |jvm: &Snapshot, out| out.time(&[], jvm.cgroup.throttled),
+    )
+    .otlp("jvm.cpu.throttled.time", "s", &[]),
     Metric::new(
         Gauge,
         "jvm_cpu_limit_cores",
         &[],
         "The tightest CPU limit on the JVM's cgroup. Absent without a limit.",
-        |jvm, out| out.number(&[], jvm.cgroup.limit_cores),
-    ),
+        |jvm: &Snapshot, out| out.number(&[], jvm.cgroup.limit_cores),
+    )
+    .otlp("jvm.cpu.limit", "{cpu}", &[]),
 ];

@@ -12,6 +12,8 @@ use super::{Nanos, seconds};
 pub enum Kind {
     Counter,
     Gauge,
+    /// A gauge whose values can be added up: an up-down counter in OTLP.
+    Amount,
     Info,
     Summary,
     Histogram,
@@ -53,12 +55,21 @@ impl Points {
     }
 }
 
+#[derive(Clone, Copy)]
+pub struct Otlp {
+    pub name: &'static str,
+    pub unit: &'static str,
+    /// In the order of the labels. A point may have more of these than Prometheus shows.
+    pub attributes: &'static [&'static str],
+}
+
 pub struct Metric<Subject> {
     pub kind: Kind,
     /// The name as a query spells it, with `_total` or `_info`.
     pub name: &'static str,
     pub labels: &'static [&'static str],
     pub help: &'static str,
+    pub otlp: Option<Otlp>,
     collect: fn(&Subject, &mut Points),
 }
 
@@ -70,7 +81,12 @@ impl<Subject> Metric<Subject> {
         help: &'static str,
         collect: fn(&Subject, &mut Points),
     ) -> Self {
-        Self { kind, name, labels, help, collect }
+        Self { kind, name, labels, help, otlp: None, collect }
+    }
+
+    const fn otlp(mut self, name: &'static str, unit: &'static str, attributes: &'static [&'static str]) -> Self {
+        self.otlp = Some(Otlp { name, unit, attributes });
+        self
     }
 
     pub fn points(&self, subject: &Subject) -> Vec<Point> {

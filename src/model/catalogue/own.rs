@@ -9,19 +9,20 @@ pub const TARGET_METRICS: &[Metric<Snapshot>] = &[
         Gauge,
         "jvmtap_source_up",
         &["source"],
-        "Whether a source works: kernel, perfdata, attach or jmx.",
-        |jvm, out| {
+        "Whether a source works: kernel, perfdata, attach, jmx or, if asked for, gclog.",
+        |jvm: &Snapshot, out| {
             for (source, status) in &jvm.sources {
                 out.count(&[source.name()], u64::from(status.is_up()));
             }
         },
-    ),
+    )
+    .otlp("jvmtap.source.up", "1", &["jvmtap.source"]),
     Metric::new(
         Info,
         "jvmtap_source_problem_info",
         &["source", "reason"],
         "Why a source is down or limited.",
-        |jvm, out| {
+        |jvm: &Snapshot, out| {
             for (source, status) in &jvm.sources {
                 if let Some(problem) = status.problem() {
                     out.count(&[source.name(), problem.reason.code()], 1);
@@ -34,7 +35,7 @@ pub const TARGET_METRICS: &[Metric<Snapshot>] = &[
         "jvmtap_gc_cpu_source_info",
         &["source"],
         "Where GC CPU comes from: mxbean or threads.",
-        |jvm, out| {
+        |jvm: &Snapshot, out| {
             if let Some((_, source)) = jvm.gc_cpu {
                 out.count(&[source.name()], 1);
             }
@@ -45,16 +46,17 @@ pub const TARGET_METRICS: &[Metric<Snapshot>] = &[
         "jvmtap_gc_pauses_complete",
         &[],
         "0 where the source of the pause histogram is blind to some kinds of pause.",
-        |jvm, out| out.count(&[], (!jvm.pauses.is_empty()).then_some(u64::from(!jvm.pauses_incomplete))),
+        |jvm: &Snapshot, out| out.count(&[], (!jvm.pauses.is_empty()).then_some(u64::from(!jvm.pauses_incomplete))),
     ),
     Metric::new(
         Counter,
         "jvmtap_target_cpu_seconds_total",
         &[],
         "CPU that the JVM's threads spent serving jvmtap.",
-        |jvm, out| out.time(&[], jvm.cost),
-    ),
-    Metric::new(Counter, "jvmtap_jmx_polls_total", &[], "JMX polls that finished.", |jvm, out| {
+        |jvm: &Snapshot, out| out.time(&[], jvm.cost),
+    )
+    .otlp("jvmtap.target.cpu.time", "s", &[]),
+    Metric::new(Counter, "jvmtap_jmx_polls_total", &[], "JMX polls that finished.", |jvm: &Snapshot, out| {
         out.count(&[], jvm.jmx_polls)
     }),
 ];
@@ -80,4 +82,25 @@ pub const DAEMON_METRICS: &[Metric<Daemon>] = &[
     Metric::new(Gauge, "jvmtap_process_max_fds", &[], "The limit on file descriptors of jvmtap.", |own, out| {
         out.count(&[], own.process.max_fds)
     }),
+    Metric::new(
+        Counter,
+        "jvmtap_otlp_items_total",
+        &["signal", "outcome"],
+        "jvmtap's own spans and metric points: sent or dropped.",
+        |own, out| own.traffic.own_items.iter().for_each(|(labels, count)| out.count(labels, *count)),
+    ),
+    Metric::new(
+        Counter,
+        "jvmtap_relay_requests_total",
+        &["signal", "outcome"],
+        "Requests to the relay: forwarded, retryable or refused.",
+        |own, out| own.traffic.relayed_requests.iter().for_each(|(labels, count)| out.count(labels, *count)),
+    ),
+    Metric::new(
+        Counter,
+        "jvmtap_relay_spans_total",
+        &["outcome"],
+        "Spans that the relay forwarded: annotated, outside_timeline or no_jvm.",
+        |own, out| own.traffic.relayed_spans.iter().for_each(|(outcome, count)| out.count(&[outcome], *count)),
+    ),
 ];

@@ -32,6 +32,14 @@ pub fn pause_bean(name: &str) -> Option<&'static str> {
     COUNTER_NAMES.iter().map(|(label, _)| *label).chain(["Shenandoah Pauses"]).find(|label| *label == name)
 }
 
+/// Whether a bean's notifications are of concurrent cycles.
+pub fn is_cycle_bean(name: &str) -> bool {
+    matches!(
+        name,
+        "ZGC" | "ZGC Cycles" | "ZGC Minor Cycles" | "ZGC Major Cycles" | "Shenandoah Cycles" | "ConcurrentMarkSweep"
+    )
+}
+
 /// Whether a source with only these labels is blind to some pauses: to Remark and Cleanup on G1, or to those of
 /// CMS's old generation.
 pub fn misses_pauses(labels: &[&str]) -> bool {

@@ -5,6 +5,7 @@ pub mod kinds;
 use std::collections::BTreeMap;
 
 use super::reading::{Collection, CollectorCounters, CollectorTotals};
+use super::timeline::track::{Event, Period};
 use super::{Nanos, seconds};
 
 /// Upper bounds in seconds, from ZGC's pauses to a full collection of a large heap.
@@ -17,17 +18,6 @@ pub struct Histogram {
     pub buckets: [u64; BUCKETS.len() + 1],
     pub count: u64,
     pub sum: Nanos,
-}
-
-/// One pause at its known place, or `count` pauses lasting `total` somewhere between `start` and `end`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Pause {
-    pub gc: &'static str,
-    pub start: Nanos,
-    pub end: Nanos,
-    pub count: u64,
-    pub total: Nanos,
-    pub exact: bool,
 }
 
 #[derive(Default)]
@@ -47,8 +37,13 @@ impl PauseLedger {
         self.tallies.iter().map(|(&gc, tally)| (gc, tally.histogram.clone())).collect()
     }
 
+    /// Every pause that began before this moment has been counted.
+    pub fn counted_until(&self) -> Option<Nanos> {
+        self.tallies.values().map(|tally| tally.counted_until).min()
+    }
+
     /// The counters hold the last pause's place, and only the count and total of any before it.
-    pub fn add_counters(&mut self, gc: &'static str, counters: &CollectorCounters, read_at: Nanos) -> Vec<Pause> {
+    pub fn add_counters(&mut self, gc: &'static str, counters: &CollectorCounters, read_at: Nanos) -> Vec<Event> {
         let tally = self.tallies.entry(gc).or_default();
         let count = counters.finished().saturating_sub(tally.histogram.count);
         let total = counters.time.saturating_sub(tally.histogram.sum);
@@ -57,7 +52,7 @@ impl PauseLedger {
             return Vec::new(); // Read between the JVM's writes of the exit time and of the total.
         }
         let end = counters.last_exit;
-        let exact = |total: Nanos| Pause { gc, start: end.saturating_sub(total), end, count: 1, total, exact: true };
+        let exact = |total: Nanos| Event::at(gc.into(), end.saturating_sub(total), end);
         let pauses = match (count, last.map(|last| last.min(total))) {
             (0, _) => Vec::new(),
             (1, _) => vec![exact(total)],
@@ -70,12 +65,12 @@ impl PauseLedger {
     }
 
     /// Counts a notification if it is the next in line. After a gap, [`Self::add_totals`] must catch up.
-    pub fn add_notification(&mut self, collection: &Collection) -> Option<Pause> {
+    pub fn add_notification(&mut self, collection: &Collection) -> Option<Event> {
         let gc = kinds::pause_bean(&collection.collector)?;
         let tally = self.tallies.entry(gc).or_default();
         let Collection { start, end, id, .. } = *collection;
         (id.checked_sub(1) == Some(tally.histogram.count)).then(|| {
-            let pause = Pause { gc, start, end, count: 1, total: end.saturating_sub(start), exact: true };
+            let pause = Event { exact: collection.placed, ..Event::at(gc.into(), start, end) };
             tally.add(&pause);
             tally.counted_until = end;
             pause
@@ -83,7 +78,7 @@ impl PauseLedger {
     }
 
     /// Counts the pauses in a bean's totals that no notification has brought.
-    pub fn add_totals(&mut self, totals: &CollectorTotals, read_at: Nanos) -> Option<Pause> {
+    pub fn add_totals(&mut self, totals: &CollectorTotals, read_at: Nanos) -> Option<Event> {
         let gc = kinds::pause_bean(&totals.name)?;
         let tally = self.tallies.entry(gc).or_default();
         let count = totals.count.saturating_sub(tally.histogram.count);
@@ -96,12 +91,13 @@ impl PauseLedger {
 }
 
 impl Tally {
-    fn missed(&self, gc: &'static str, count: u64, total: Nanos, end: Nanos) -> Pause {
-        Pause { gc, start: self.counted_until.min(end.saturating_sub(total)), end, count, total, exact: false }
+    fn missed(&self, gc: &'static str, count: u64, total: Nanos, end: Nanos) -> Event {
+        let period = Period { start: self.counted_until.min(end.saturating_sub(total)), end };
+        Event { name: gc.into(), period, count, total, exact: false }
     }
 
     /// Pauses whose own lengths are unknown go into the bucket of their mean.
-    fn add(&mut self, pause: &Pause) {
+    fn add(&mut self, pause: &Event) {
         let mean = seconds(pause.total / pause.count);
         self.histogram.buckets[BUCKETS.partition_point(|&bound| bound < mean)] += pause.count;
         self.histogram.count += pause.count;
@@ -117,8 +113,11 @@ mod tests {
         CollectorCounters { name: "Copy".into(), invocations, time, last_entry, last_exit }
     }
 
-    fn shape(pauses: Vec<Pause>) -> Vec<(Nanos, Nanos, u64, Nanos, bool)> {
-        pauses.iter().map(|pause| (pause.start, pause.end, pause.count, pause.total, pause.exact)).collect()
+    fn shape(pauses: Vec<Event>) -> Vec<(Nanos, Nanos, u64, Nanos, bool)> {
+        pauses
+            .iter()
+            .map(|pause| (pause.period.start, pause.period.end, pause.count, pause.total, pause.exact))
+            .collect()
     }
 
     #[test]
@@ -140,7 +139,8 @@ mod tests {
     #[test]
     fn totals_and_notifications_never_count_a_pause_twice() {
         let mut ledger = PauseLedger::default();
-        let notification = |id| Collection { collector: "Copy".into(), id, start: id * 100, end: id * 100 + 5 };
+        let notification =
+            |id| Collection { collector: "Copy".into(), id, start: id * 100, end: id * 100 + 5, placed: true };
         let totals = |count| CollectorTotals { name: "Copy".into(), count, time: count * 5 };
         assert!(ledger.add_totals(&totals(3), 350).is_some());
         assert!(ledger.add_notification(&notification(3)).is_none());

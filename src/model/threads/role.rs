@@ -6,8 +6,10 @@ use regex::RegexSet;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
-    /// Runs only while a collection is under way.
-    GcWorker,
+    /// Runs only during pauses.
+    PauseWorker,
+    /// Runs only while a collection is under way, mostly beside the application.
+    ConcurrentWorker,
     /// A collector's other threads, some of which also wake on a timer.
     GcService,
     /// Runs GC operations and all other VM operations.
@@ -21,13 +23,12 @@ pub enum Role {
 }
 
 /// Each pattern fits both a kernel name, cut to 15 bytes, and the full name in a JDK 8 thread dump.
-const PATTERNS: [(Role, &str); 14] = [
-    (Role::GcWorker, r"^((Par)?GC Thread#\d+|GC task thread#\d*( \(ParallelGC\))?|Gang worker#\d+( .*)?)$"),
-    (Role::GcWorker, r"^(G1 (Conc|Marker)#\d+|CMS Thread#\d+|[ZX]Worker(Young|Old)?#\d+|Shenandoah (GC T|Conc).*)$"),
-    (
-        Role::GcService,
-        r"^G1 (Main (Marker|Conc.*)|Refine#\d+|Refine (Work|Cont).*|Concurrent R.*|Young RemSet.*|Service)$",
-    ),
+const PATTERNS: &[(Role, &str)] = &[
+    (Role::PauseWorker, r"^((Par)?GC Thread#\d+|GC task thread#.*|Gang worker#\d+ \(Parallel GC Threads\))$"),
+    (Role::ConcurrentWorker, r"^(G1 (Conc|Marker)#\d+|CMS Thread#\d+|Gang worker#\d+.*)$"),
+    (Role::ConcurrentWorker, r"^([ZX]Worker(Young|Old)?#\d+|Shenandoah (GC T|Conc).*)$"),
+    (Role::GcService, r"^G1 (Main (Marker|Conc.*)|Refine#\d+|Refine (Work|Cont).*|Concurrent R.*)$"),
+    (Role::GcService, r"^G1 (Young RemSet.*|Service)$"),
     (Role::GcService, r"^(CMS Main Thread|Concurrent Mark(-Sweep GC Thread)?)$"),
     (Role::GcService, r"^([ZX](Driver(Minor|Major)?|Director|Stat|Unmapper|Uncommitter(#\d+)?)|RuntimeWorker#\d+)$"),
     (Role::GcService, r"^(Shenandoah ?(Cont|Regu|Unco).*|Safepoint Clean(up Thread.*)?)$"),
@@ -49,14 +50,15 @@ impl Role {
     pub const COUNT: usize = Self::Application as usize + 1;
 
     pub fn of(name: &str) -> Self {
-        static SET: LazyLock<RegexSet> =
-            LazyLock::new(|| RegexSet::new(PATTERNS.map(|(_, pattern)| pattern)).expect("the patterns are valid"));
+        static SET: LazyLock<RegexSet> = LazyLock::new(|| {
+            RegexSet::new(PATTERNS.iter().map(|(_, pattern)| pattern)).expect("the patterns are valid")
+        });
         SET.matches(name).iter().next().map_or(Self::Application, |index| PATTERNS[index].0)
     }
 
     /// `ThreadMXBean` never lists these, so a Java thread with such a name only looks like one.
     pub fn is_hidden_from_java(self) -> bool {
-        matches!(self, Self::GcWorker | Self::GcService | Self::VmThread | Self::Jit)
+        matches!(self, Self::PauseWorker | Self::ConcurrentWorker | Self::GcService | Self::VmThread | Self::Jit)
     }
 }
 
@@ -73,7 +75,7 @@ mod tests {
             Concurrent Mark-Sweep GC Thread|G1 Main Concurrent Mark GC Thread|G1 Concurrent Refinement Thread#2|\
             String Deduplication Thread";
         for name in names.split('|') {
-            assert!(matches!(Role::of(name), Role::GcWorker | Role::GcService), "{name}");
+            assert!(matches!(Role::of(name), Role::PauseWorker | Role::ConcurrentWorker | Role::GcService), "{name}");
         }
     }
 

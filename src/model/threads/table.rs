@@ -56,6 +56,8 @@ struct Task {
     role: Role,
     cpu: Nanos,
     credited: Nanos,
+    /// The clock when the busiest threads of a window were last taken.
+    at_window: Nanos,
     first_seen: Nanos,
 }
 
@@ -129,6 +131,7 @@ impl ThreadTable {
             role: Role::Application,
             cpu: 0,
             credited: 0,
+            at_window: 0,
             first_seen: now,
         });
         self.clocks.0[task.role as usize] += cpu - task.cpu;
@@ -205,6 +208,20 @@ impl ThreadTable {
         report.pools.insert(UNATTRIBUTED.into(), PoolTotals { cpu: Some(self.unattributed), allocated: None });
         report.busiest = self.busiest.rank(clocks.into_iter());
         report
+    }
+
+    /// The application's threads that used most CPU since the last call, each with that amount.
+    pub fn take_busiest_since_last_call(&mut self, limit: usize) -> Vec<BusyThread> {
+        let ran = |(&tid, task): (&Tid, &mut Task)| {
+            let cpu = task.cpu - std::mem::replace(&mut task.at_window, task.cpu);
+            let id = if let Naming::Java(id) = task.naming { id } else { tid.into() };
+            (cpu > 0 && task.role == Role::Application).then(|| BusyThread { name: task.name.clone(), id, cpu })
+        };
+        let mut threads: Vec<_> = self.tasks.iter_mut().filter_map(ran).collect();
+        threads.sort_unstable_by_key(|thread| std::cmp::Reverse(thread.cpu));
+        threads.truncate(limit);
+        threads.shrink_to_fit();
+        threads
     }
 
     fn rename(&mut self, tid: Tid, name: &str, naming: Naming) {

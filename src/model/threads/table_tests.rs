@@ -32,7 +32,7 @@ fn a_worker_that_still_has_the_vm_threads_name_is_moved_when_it_names_itself() {
     see(&mut table, 2, "VM Thread", 5);
     see(&mut table, 2, "GC Thread#1", 50);
     let clocks = table.role_clocks().unwrap();
-    assert_eq!((clocks.of(Role::VmThread), clocks.of(Role::GcWorker)), (100, 50));
+    assert_eq!((clocks.of(Role::VmThread), clocks.of(Role::PauseWorker)), (100, 50));
 }
 
 #[test]
@@ -43,7 +43,7 @@ fn roles_are_unknown_until_a_dump_names_the_threads() {
     assert!(table.role_clocks().is_none());
     table.name_from_dump(&[(1, "VM Thread".into()), (2, "GC task thread#0 (ParallelGC)".into())]);
     see(&mut table, 2, "java", 60);
-    assert_eq!(table.role_clocks().unwrap().of(Role::GcWorker), 60);
+    assert_eq!(table.role_clocks().unwrap().of(Role::PauseWorker), 60);
 }
 
 #[test]
@@ -63,7 +63,7 @@ fn a_java_thread_named_like_a_gc_thread_is_the_applications() {
     see(&mut table, 1, "VM Thread", 1);
     see(&mut table, 2, "GC Thread#9", 100);
     table.set_roster(roster_with("GC Thread#9", 2, 100));
-    assert_eq!(table.role_clocks().unwrap().of(Role::GcWorker), 0);
+    assert_eq!(table.role_clocks().unwrap().of(Role::PauseWorker), 0);
 }
 
 proptest! {

@@ -46,6 +46,15 @@ pub fn lacks_management_agent(target: &Target) -> bool {
     exists("libjava.so") && !exists("libmanagement_agent.so")
 }
 
+/// Sends a last diagnostic command, with no signal and little waiting. A stopped JVM runs it when it resumes.
+pub fn farewell(target: &Target, line: &str) -> Result<(), Problem> {
+    let Socket::Open(stream) = target.process.as_owner(|| socket::connect(target)).map_err(no_answer)?? else {
+        return Err(Reason::SocketDeleted.into());
+    };
+    stream.set_read_timeout(Some(Duration::from_secs(2))).map_err(no_answer)?;
+    socket::request(stream, "jcmd", line).and_then(Reply::text).map(drop).map_err(no_answer)
+}
+
 impl<'a> Attacher<'a> {
     pub fn new(target: &'a Target) -> Self {
         Self { target, signals_sent: 0, next_signal_at: 0 }
@@ -56,9 +65,13 @@ impl<'a> Attacher<'a> {
         if let Some(address) = self.published_address()? {
             return Ok(address);
         }
-        let output = self.command("jcmd", "ManagementAgent.start_local")?.text().map_err(no_answer)?;
+        let output = self.diagnostic_command("ManagementAgent.start_local")?;
         let failure = || Reason::NoManagementAgent.because(output.lines().next().unwrap_or("it published no address"));
         self.published_address()?.ok_or_else(failure)
+    }
+
+    pub fn diagnostic_command(&mut self, line: &str) -> Result<String, Problem> {
+        self.command("jcmd", line)?.text().map_err(no_answer)
     }
 
     /// Takes one thread dump, which costs the target a safepoint.

@@ -31,6 +31,7 @@ struct Attributes {
     non_heap_memory_usage: Option<Usage>,
     object_pending_finalization_count: Figure,
     total_gc_cpu_time: Figure,
+    r#type: String,
     usage: Option<Usage>,
     collection_usage: Option<Usage>,
     collection_count: Figure,
@@ -72,9 +73,14 @@ impl BeanReader {
             self.list(session)?;
         }
         for (name, bean) in &self.pools {
-            let pool = get(bean, "Usage,CollectionUsage")?;
+            let pool = get(bean, "Type,Usage,CollectionUsage")?;
             let after_collection = usage(pool.collection_usage);
-            beans.pools.push(MemoryPool { name: name.clone(), usage: usage(pool.usage), after_collection });
+            beans.pools.push(MemoryPool {
+                name: name.clone(),
+                heap: pool.r#type == "HEAP",
+                usage: usage(pool.usage),
+                after_collection,
+            });
         }
         for (name, bean) in &self.buffers {
             let Attributes { count, memory_used, total_capacity, .. } = get(bean, "Count,MemoryUsed,TotalCapacity")?;

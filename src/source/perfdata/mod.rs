@@ -12,6 +12,7 @@ use crate::discovery::target::Target;
 use crate::model::reading::{Activity, CollectorCounters, Counters, RuntimeInfo, Safepoints};
 use crate::model::status::{Problem, Reason};
 use crate::model::text::clean;
+use crate::model::timeline::origin::Origin;
 use crate::model::{MILLISECOND, Nanos, SECOND};
 
 /// The most that `-XX:PerfDataMemorySize` allows.
@@ -22,10 +23,7 @@ pub struct CountersFile {
     file: File,
     bytes: Vec<u8>,
     index: Index,
-    /// The JVM's tick 0 on the monotonic clock.
-    origin: Option<Nanos>,
-    /// When the file was last read, and its newest tick then.
-    previous: Option<(Nanos, Nanos)>,
+    origin: Option<Origin>,
 }
 
 fn refused(error: impl std::fmt::Display) -> Problem {
@@ -41,7 +39,7 @@ impl CountersFile {
             io::ErrorKind::NotFound => Reason::NoCountersFile.into(),
             _ => refused(error),
         })?;
-        let mut counters = Self { file, bytes: Vec::new(), index: Index::default(), origin: None, previous: None };
+        let mut counters = Self { file, bytes: Vec::new(), index: Index::default(), origin: None };
         counters.refresh()?;
         Ok(counters)
     }
@@ -100,17 +98,12 @@ impl CountersFile {
         Ok(())
     }
 
-    /// The wall clock gives tick 0 to a millisecond, unless it has stepped since the JVM started. But a tick cannot
-    /// be later than the read that found it, nor earlier than a read that did not.
     fn place_origin(&mut self, read_at: Nanos, newest_tick: Nanos) -> Nanos {
         let begun = || self.number("sun.rt.createVmBeginTime").unwrap_or(0).saturating_mul(MILLISECOND);
-        let mut origin = self.origin.unwrap_or_else(|| clock::from_wall(begun()) + MILLISECOND / 2);
-        if let Some((previous_read, _)) = self.previous.filter(|&(_, tick)| newest_tick > tick) {
-            // The JVM stores a tick a moment after taking it, and may be preempted in between.
-            origin = origin.max(previous_read.saturating_sub(newest_tick.saturating_add(20 * MILLISECOND)));
-        }
-        self.previous = Some((read_at, newest_tick));
-        *self.origin.insert(origin.min(clock::now().saturating_sub(newest_tick)))
+        let origin = self.origin.unwrap_or_else(|| Origin::new(clock::from_wall(begun()) + MILLISECOND / 2, 0));
+        let origin = self.origin.insert(origin);
+        origin.saw(newest_tick, read_at, clock::now());
+        origin.get()
     }
 
     fn number(&self, name: &str) -> Option<u64> {

@@ -1,0 +1,40 @@
+//! A JVM's resource, made to agree with that of its own telemetry.
+
+use opentelemetry::KeyValue;
+use opentelemetry_sdk::Resource;
+
+use crate::model::snapshot::Snapshot;
+
+#[derive(Clone)]
+pub struct Resources {
+    host: String,
+    /// From jvmtap's `OTEL_RESOURCE_ATTRIBUTES`, such as the pod's identity.
+    common: Vec<KeyValue>,
+}
+
+impl Resources {
+    pub fn new(common: Vec<(String, String)>) -> Self {
+        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        Self { host, common: common.into_iter().map(|(key, value)| KeyValue::new(key, value)).collect() }
+    }
+
+    /// Starts empty, because the SDK's default would give every JVM jvmtap's own `OTEL_SERVICE_NAME`.
+    pub fn of(&self, jvm: &Snapshot) -> Resource {
+        let identity = &jvm.identity;
+        let runtime =
+            jvm.runtime.as_ref().map(|runtime| KeyValue::new("process.runtime.version", runtime.version.clone()));
+        let instance = format!("{}-{}-{}", self.host, identity.pid, identity.start_time as u64);
+        Resource::builder_empty()
+            .with_attribute(KeyValue::new(
+                "host.name",
+                identity.host_name.clone().unwrap_or_else(|| self.host.as_str().into()),
+            ))
+            .with_attributes(self.common.iter().cloned())
+            .with_attributes(identity.service.iter().map(|(&key, value)| KeyValue::new(key, value.clone())))
+            .with_attributes(identity.container_id.clone().map(|id| KeyValue::new("container.id", id)))
+            .with_attributes(runtime)
+            .with_attribute(KeyValue::new("service.instance.id", instance))
+            .with_attribute(KeyValue::new("process.pid", i64::from(identity.inner_pid)))
+            .build()
+    }
+}

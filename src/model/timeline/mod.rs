@@ -1,0 +1,183 @@
+//! What GC did and when, for the last minutes of one JVM, and how much of it falls inside a span.
+
+pub mod origin;
+pub mod track;
+pub mod wall;
+pub mod window;
+
+use std::collections::VecDeque;
+
+use self::track::{Coverage, Event, Period, Track, scale};
+use self::wall::WallClock;
+use super::Nanos;
+
+/// GC CPU so far, split by when it is spent, which places it more finely than the samples could.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CpuSample {
+    pub at: Nanos,
+    pub in_pauses: Nanos,
+    pub concurrent: Nanos,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PauseOverlap {
+    pub time: Nanos,
+    pub count: u64,
+    pub exact: bool,
+}
+
+/// Each part is `None` where the timeline does not know it for the whole span.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Overlap {
+    pub length: Nanos,
+    pub pauses: Option<PauseOverlap>,
+    pub cpu_time: Option<Nanos>,
+    pub stall_time: Option<Nanos>,
+    pub safepoint_time: Option<Nanos>,
+}
+
+pub enum Figure {
+    Double(f64),
+    Int(i64),
+    Bool(bool),
+}
+
+impl Overlap {
+    pub const ATTRIBUTE_PREFIX: &str = "jvm.gc.overlap.";
+
+    pub fn attributes(&self) -> impl Iterator<Item = (&'static str, Figure)> {
+        let time = |nanos: Nanos| Figure::Double(super::seconds(nanos));
+        let ratio = |pauses: PauseOverlap| Figure::Double(pauses.time as f64 / self.length.max(1) as f64);
+        let figures = [
+            ("jvm.gc.overlap.pause_time", self.pauses.map(|pauses| time(pauses.time))),
+            (
+                "jvm.gc.overlap.pause_count",
+                self.pauses.map(|pauses| Figure::Int(pauses.count.try_into().unwrap_or(i64::MAX))),
+            ),
+            ("jvm.gc.overlap.ratio", self.pauses.map(ratio)),
+            ("jvm.gc.overlap.cpu_time", self.cpu_time.map(time)),
+            ("jvm.gc.overlap.stall_time", self.stall_time.map(time)),
+            ("jvm.gc.overlap.exact", self.pauses.map(|pauses| Figure::Bool(pauses.exact))),
+            ("jvm.safepoint.overlap.time", self.safepoint_time.map(time)),
+        ];
+        figures.into_iter().filter_map(|(key, figure)| Some((key, figure?)))
+    }
+
+    pub fn is_known(&self) -> bool {
+        self.pauses.is_some() || self.cpu_time.is_some()
+    }
+}
+
+/// What a stretch of the JVM's log held.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Logged {
+    pub pauses: Vec<Event>,
+    pub cycles: Vec<Event>,
+    pub safepoints: Vec<Event>,
+    /// Named after the thread that stalled.
+    pub stalls: Vec<Event>,
+}
+
+#[derive(Default)]
+pub struct Timeline {
+    pub wall: WallClock,
+    pauses: Track,
+    pause_coverage: Coverage,
+    cycles: Track,
+    safepoints: Track,
+    stalls: Track,
+    log_coverage: Coverage,
+    cpu: VecDeque<CpuSample>,
+}
+
+impl Timeline {
+    pub fn add_cpu(&mut self, sample: CpuSample) {
+        let last = self.cpu.back().copied().unwrap_or_default();
+        let (in_pauses, concurrent) = (sample.in_pauses.max(last.in_pauses), sample.concurrent.max(last.concurrent));
+        self.cpu.push_back(CpuSample { at: sample.at.max(last.at), in_pauses, concurrent });
+    }
+
+    /// Takes every pause that a source saw in `covered`. `complete` is false if it is blind to some kinds.
+    pub fn add_pauses(&mut self, pauses: impl IntoIterator<Item = Event>, covered: Period, complete: bool) {
+        pauses.into_iter().filter(|pause| pause.period.end > covered.start).for_each(|pause| self.pauses.add(pause));
+        self.pause_coverage.extend(covered, complete);
+    }
+
+    pub fn add_cycle(&mut self, cycle: Event) {
+        self.cycles.add(cycle);
+    }
+
+    pub fn add_logged(&mut self, mut logged: Logged, covered: Period) {
+        // The log starts a moment before it takes over, and its first pauses may be known already.
+        let known_until = self.pause_coverage.end().filter(|_| !self.log_coverage.will_reach(Nanos::MAX)).unwrap_or(0);
+        logged.pauses.retain(|pause| pause.period.start.midpoint(pause.period.end) > known_until);
+        self.add_pauses(logged.pauses, covered, true);
+        for (track, events) in [
+            (&mut self.cycles, logged.cycles),
+            (&mut self.safepoints, logged.safepoints),
+            (&mut self.stalls, logged.stalls),
+        ] {
+            events.into_iter().for_each(|event| track.add(event));
+        }
+        self.log_coverage.extend(covered, true);
+    }
+
+    /// The source of pauses has gone, so nobody should wait for it.
+    pub fn interrupt(&mut self) {
+        self.pause_coverage.interrupt();
+        self.log_coverage.interrupt();
+    }
+
+    pub fn forget_until(&mut self, time: Nanos) {
+        for track in [&mut self.pauses, &mut self.cycles, &mut self.safepoints, &mut self.stalls] {
+            track.forget_until(time);
+        }
+        self.pause_coverage.forget_until(time);
+        self.log_coverage.forget_until(time);
+        self.cpu.drain(..self.cpu.partition_point(|sample| sample.at < time));
+    }
+
+    /// Whether a short wait would tell more about a span that ends at `time`.
+    pub fn will_reach(&self, time: Nanos) -> bool {
+        self.pause_coverage.will_reach(time) || self.cpu.back().is_some_and(|sample| sample.at < time)
+    }
+
+    /// `thread` is the name of the span's thread, if it has one.
+    pub fn overlap(&self, span: Period, thread: Option<&str>) -> Overlap {
+        let remembered = |track: &Track| span.start >= track.forgotten_until;
+        let logged = |track: &Track| self.log_coverage.of(span).filter(|_| remembered(track));
+        let stalls_of =
+            |thread: &str| Track::time_in(self.stalls.touching(span).filter(|stall| *stall.name == *thread), span);
+        Overlap {
+            length: span.length(),
+            pauses: self.pause_coverage.of(span).filter(|_| remembered(&self.pauses)).map(|complete| PauseOverlap {
+                time: Track::time_in(self.pauses.touching(span), span),
+                count: self.pauses.touching(span).fold(0, |sum, pause| sum.saturating_add(pause.count_in(span))),
+                exact: complete && self.pauses.touching(span).all(|pause| pause.exact),
+            }),
+            cpu_time: self
+                .cpu_until(span.end)
+                .zip(self.cpu_until(span.start))
+                .map(|(end, start)| end.saturating_sub(start)),
+            stall_time: logged(&self.stalls).and(thread).map(stalls_of),
+            safepoint_time: logged(&self.safepoints).map(|_| Track::time_in(self.safepoints.touching(span), span)),
+        }
+    }
+
+    fn cpu_until(&self, time: Nanos) -> Option<Nanos> {
+        let next = self.cpu.partition_point(|sample| sample.at < time);
+        let after = self.cpu.get(next)?;
+        let before = if after.at == time { after } else { self.cpu.get(next.checked_sub(1)?)? };
+        let (gap, elapsed) = (Period { start: before.at, end: after.at }, Period { start: before.at, end: time });
+        let by_time = |amount: Nanos| scale(amount, elapsed.length(), gap.length());
+        let paused_in = |period: Period| Track::time_in(self.pauses.touching(period), period);
+        let in_pauses = match (after.in_pauses - before.in_pauses, paused_in(gap)) {
+            (amount, 0) => by_time(amount),
+            (amount, paused) => scale(amount, paused_in(elapsed), paused),
+        };
+        Some(before.in_pauses + before.concurrent + in_pauses + by_time(after.concurrent - before.concurrent))
+    }
+}
+
+#[cfg(test)]
+mod tests;

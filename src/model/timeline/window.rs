@@ -1,0 +1,54 @@
+//! One observation window of a JVM, which becomes one trace.
+
+use std::cmp::Reverse;
+
+use super::track::{Event, Period, Track};
+use super::{Overlap, Timeline};
+use crate::model::Nanos;
+use crate::model::threads::busiest::BusyThread;
+
+const MAX_EVENTS_OF_A_KIND: usize = 200;
+
+/// What the clocks say of a window.
+pub struct Measured {
+    pub period: Period,
+    pub process_cpu: Nanos,
+    pub gc_cpu: Option<Nanos>,
+    /// The busiest application threads, with their CPU in the window.
+    pub threads: Vec<BusyThread>,
+}
+
+pub struct Window {
+    pub measured: Measured,
+    pub overlap: Overlap,
+    /// In the order of `measured.threads`.
+    pub thread_overlaps: Vec<Overlap>,
+    pub pauses: Vec<Event>,
+    pub cycles: Vec<Event>,
+    /// Those that were not for a GC pause.
+    pub safepoints: Vec<Event>,
+    /// How many of the shortest events were left out.
+    pub omitted: usize,
+}
+
+impl Timeline {
+    /// An event belongs to the window in which it ended.
+    pub fn window(&self, measured: Measured) -> Window {
+        let period = measured.period;
+        let ended = |track: &Track| -> Vec<Event> {
+            track.ending_after(period.start).take_while(|event| event.period.end <= period.end).cloned().collect()
+        };
+        let mut safepoints = ended(&self.safepoints);
+        safepoints.retain(|safepoint| self.pauses.touching(safepoint.period).next().is_none());
+        let mut omitted = 0;
+        let [pauses, cycles, safepoints] = [ended(&self.pauses), ended(&self.cycles), safepoints].map(|mut events| {
+            omitted += events.len().saturating_sub(MAX_EVENTS_OF_A_KIND);
+            events.sort_by_key(|event| Reverse(event.total));
+            events.truncate(MAX_EVENTS_OF_A_KIND);
+            events.shrink_to_fit();
+            events
+        });
+        let thread_overlaps = measured.threads.iter().map(|thread| self.overlap(period, Some(&thread.name))).collect();
+        Window { overlap: self.overlap(period, None), measured, thread_overlaps, pauses, cycles, safepoints, omitted }
+    }
+}

@@ -1,0 +1,90 @@
+//! Adds the overlap attributes to a trace request, after a short wait for the timelines to reach its spans.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::spans::{self, Group, RESOURCE_GROUPS, Span};
+use super::{sender, wire};
+use crate::clock;
+use crate::model::text::clean;
+use crate::model::timeline::{Overlap, Timeline};
+use crate::model::{Nanos, SECOND};
+use crate::observer::{Fleet, Observed};
+use crate::otlp::refusal::Refusal;
+
+const LONGEST_WAIT: Nanos = 2 * SECOND;
+const WAIT_STEP: Duration = Duration::from_millis(20);
+
+/// How many spans were annotated, lay outside the timeline, and were no watched JVM's.
+#[derive(Default)]
+pub struct Outcomes {
+    annotated: u64,
+    outside_timeline: u64,
+    no_jvm: u64,
+}
+
+impl Outcomes {
+    pub fn labelled(&self) -> [(&'static str, u64); 3] {
+        [("annotated", self.annotated), ("outside_timeline", self.outside_timeline), ("no_jvm", self.no_jvm)]
+    }
+}
+
+pub async fn annotate(request: Bytes, fleet: &Fleet) -> Result<(Bytes, Outcomes), Refusal> {
+    let deadline = clock::now() + LONGEST_WAIT;
+    let jvms = fleet.jvms();
+    let identities: Vec<_> = jvms.iter().map(|jvm| &*jvm.identity).collect();
+    let mut outcomes = Outcomes::default();
+    let mut senders: Vec<Option<(&Arc<Observed>, Nanos)>> = Vec::new();
+    let (now, wall_offset) = (clock::now(), clock::wall_offset());
+    for group in wire::children(&request, RESOURCE_GROUPS) {
+        let group = Group::read(group?)?;
+        let jvm = sender::find(&group.resource, &identities).map(|place| &jvms[place]);
+        outcomes.no_jvm += if jvm.is_none() { group.spans } else { 0 };
+        // A span that claims to end after the deadline is not worth waiting for.
+        let ends = group
+            .ends
+            .iter()
+            .map(|end| end.saturating_add_signed(-wall_offset))
+            .filter(|&end| end < now + LONGEST_WAIT / 2);
+        senders.push(jvm.map(|jvm| (jvm, ends.max().unwrap_or(0))));
+    }
+    if senders.iter().all(Option::is_none) {
+        return Ok((request, outcomes));
+    }
+    for (jvm, newest_end) in senders.iter().flatten() {
+        while jvm.is_watched() && jvm.timeline.lock().will_reach(*newest_end) && clock::now() < deadline {
+            tokio::time::sleep(WAIT_STEP).await;
+        }
+    }
+
+    let mut senders = senders.into_iter();
+    let annotated = wire::rewrite(&request, RESOURCE_GROUPS, |group, out| {
+        let Some((jvm, _)) = senders.next().flatten() else {
+            wire::put(out, RESOURCE_GROUPS, &[group]);
+            return Ok(());
+        };
+        let annotated = spans::annotate(group, |span| {
+            let overlap = if span.annotated { Overlap::default() } else { overlap_of(span, &jvm.timeline.lock()) };
+            *if overlap.is_known() || span.annotated {
+                &mut outcomes.annotated
+            } else {
+                &mut outcomes.outside_timeline
+            } += 1;
+            overlap
+        })?;
+        wire::put(out, RESOURCE_GROUPS, &[&annotated]);
+        Ok(())
+    })?;
+    Ok((annotated.into(), outcomes))
+}
+
+fn overlap_of(span: &Span<'_>, timeline: &Timeline) -> Overlap {
+    let Some((period, place_is_sure)) = timeline.wall.place(span.period) else { return Overlap::default() };
+    let mut overlap = timeline.overlap(period, span.thread.map(clean).as_deref());
+    if let Some(pauses) = &mut overlap.pauses {
+        pauses.exact &= place_is_sure;
+    }
+    overlap
+}

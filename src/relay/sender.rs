@@ -1,0 +1,76 @@
+//! Which JVM a resource's spans came from. Between two it never guesses.
+
+use opentelemetry_proto::tonic::common::v1::any_value::Value;
+use opentelemetry_proto::tonic::resource::v1::Resource;
+
+use crate::model::snapshot::Identity;
+use crate::model::text::Text;
+
+fn attribute(resource: &Resource, key: &str) -> Option<String> {
+    match resource.attributes.iter().find(|attribute| attribute.key == key)?.value.as_ref()?.value.as_ref()? {
+        Value::StringValue(text) => Some(text.clone()),
+        Value::IntValue(number) => Some(number.to_string()),
+        other => Some(format!("{other:?}")),
+    }
+}
+
+/// The place of the sender among `jvms`.
+pub fn find(resource: &Resource, jvms: &[&Identity]) -> Option<usize> {
+    if attribute(resource, "telemetry.sdk.language").is_some_and(|language| !language.eq_ignore_ascii_case("java")) {
+        return None;
+    }
+    let Some(pid) = attribute(resource, "process.pid") else {
+        let is_java = |runtime: String| ["java", "jdk", "jre"].iter().any(|word| runtime.to_lowercase().contains(word));
+        return (jvms.len() == 1 && attribute(resource, "process.runtime.name").is_none_or(is_java)).then_some(0);
+    };
+    let candidates: Vec<usize> = (0..jvms.len()).filter(|&place| pid.parse() == Ok(jvms[place].inner_pid)).collect();
+    // In containers many JVMs are pid 1. Only a mark that every one of them has can set them apart.
+    let told_apart_by = |key: &str, mark: fn(&Identity) -> &Option<Text>| {
+        let value = attribute(resource, key)?;
+        let marks: Vec<&Text> = candidates.iter().map(|&place| mark(jvms[place]).as_ref()).collect::<Option<_>>()?;
+        only(candidates.iter().zip(marks).filter(|(_, mark)| ***mark == *value).map(|(&place, _)| place))
+    };
+    only(candidates.iter().copied())
+        .or_else(|| told_apart_by("container.id", |jvm| &jvm.container_id))
+        .or_else(|| told_apart_by("host.name", |jvm| &jvm.host_name))
+}
+
+fn only(mut places: impl Iterator<Item = usize>) -> Option<usize> {
+    places.next().filter(|_| places.next().is_none())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sender(attributes: &[(&str, &str)], jvms: &[(i32, &str)]) -> Option<usize> {
+        let pair = |&(key, value): &(&str, &str)| crate::export::otlp::attribute(key, Value::StringValue(value.into()));
+        let jvm = |&(inner_pid, host): &(i32, &str)| Identity {
+            inner_pid,
+            host_name: Some(host.into()),
+            ..Identity::default()
+        };
+        let jvms: Vec<_> = jvms.iter().map(jvm).collect();
+        find(
+            &Resource { attributes: attributes.iter().map(pair).collect(), ..Resource::default() },
+            &jvms.iter().collect::<Vec<_>>(),
+        )
+    }
+
+    #[test]
+    fn a_pid_decides_and_a_host_name_breaks_a_tie() {
+        let jvms = [(7, "a"), (1, "b"), (1, "c")];
+        assert_eq!(sender(&[("process.pid", "7")], &jvms), Some(0));
+        assert_eq!(sender(&[("process.pid", "1")], &jvms), None);
+        assert_eq!(sender(&[("process.pid", "1"), ("host.name", "c")], &jvms), Some(2));
+        assert_eq!(sender(&[("process.pid", "8")], &jvms[..1]), None);
+    }
+
+    #[test]
+    fn without_a_pid_only_a_lone_jvm_fits_and_only_what_may_be_java() {
+        assert_eq!(sender(&[], &[(7, "a")]), Some(0));
+        assert_eq!(sender(&[], &[(7, "a"), (8, "a")]), None);
+        assert_eq!(sender(&[("telemetry.sdk.language", "go"), ("process.pid", "7")], &[(7, "a")]), None);
+        assert_eq!(sender(&[("process.runtime.name", "CPython")], &[(7, "a")]), None);
+    }
+}

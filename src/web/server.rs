@@ -1,0 +1,72 @@
+//! Accepts connections for a router, with a limit on their number and on how long a client may dawdle.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use axum::Router;
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::server::conn::auto::Builder;
+use hyper_util::server::graceful::GracefulShutdown;
+use hyper_util::service::TowerToHyperService;
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+const MAX_CONNECTIONS: usize = 256;
+/// For a request's headers, and so also for a connection that idles between requests.
+const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
+const DRAIN_TIME: Duration = Duration::from_secs(4);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Version {
+    Http1,
+    Http2,
+}
+
+pub struct Server {
+    listener: std::net::TcpListener,
+    version: Version,
+    pub address: SocketAddr,
+}
+
+impl Server {
+    pub fn bind(address: SocketAddr, flag: &str, version: Version) -> anyhow::Result<Self> {
+        let listener = std::net::TcpListener::bind(address);
+        let listener =
+            listener.with_context(|| format!("cannot listen on {address}; choose another address with {flag}"))?;
+        listener.set_nonblocking(true)?;
+        Ok(Self { address: listener.local_addr()?, listener, version })
+    }
+
+    /// Serves until `stop`, then lets the requests under way finish.
+    pub async fn serve(self, router: Router, stop: CancellationToken) -> std::io::Result<()> {
+        let listener = TcpListener::from_std(self.listener)?;
+        let mut builder = Builder::new(TokioExecutor::new());
+        builder.http1().timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_buf_size(128 << 10);
+        builder.http2().timer(TokioTimer::new()).keep_alive_interval(HEADER_TIMEOUT);
+        let builder = if self.version == Version::Http1 { builder.http1_only() } else { builder.http2_only() };
+        let (places, graceful) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), GracefulShutdown::new());
+
+        while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
+            let Ok((stream, _)) = accepted else {
+                // Out of descriptors, most likely; they come back as connections end.
+                tokio::time::sleep(Duration::from_millis(100)).await;
+                continue;
+            };
+            // Past the limit a client is closed on at once, which it can act on, and not left to wait.
+            let Ok(place) = places.clone().try_acquire_owned() else { continue };
+            stream.set_nodelay(true).ok();
+            let connection = builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router.clone()));
+            let connection = graceful.watch(connection.into_owned());
+            tokio::spawn(async move {
+                connection.await.ok();
+                drop(place);
+            });
+        }
+        drop(listener);
+        tokio::time::timeout(DRAIN_TIME, graceful.shutdown()).await.ok();
+        Ok(())
+    }
+}
