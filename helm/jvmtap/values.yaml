@@ -22,6 +22,63 @@ prometheusRule:
   # What your Prometheus selects on, as for podMonitor.
   labels: {}
 
+# Thresholds of the alerts, which docs/runbook.md explains. Shares are from 0 to 1. Every alert has `enabled`,
+# `severity`, and `for`: how long its condition must hold.
+alerts:
+  # Where your copy of docs/runbook.md is served. Each alert's runbook_url is this plus its section.
+  runbookUrl: docs/runbook.md
+  # Added to every alert, for routing.
+  labels: {}
+  # The range of every rate. Keep it at four scrape intervals or more.
+  window: 5m
+  # A JVM that uses less CPU than this is idle, and its GC share sets off nothing.
+  minCpuCores: 0.05
+  gcCpuShareHigh:
+    enabled: true
+    severity: warning
+    for: 10m
+    share: 0.25
+  gcSpiral:
+    enabled: true
+    severity: critical
+    for: 5m
+    share: 0.25
+    # How full the old generation stays after its collections.
+    heapAfterGc: 0.8
+    # The share must have risen by `rise` within `riseWithin`, or be above `plateau`.
+    rise: 0.1
+    riseWithin: 1h
+    plateau: 0.5
+  gcThrottled:
+    enabled: true
+    severity: warning
+    for: 10m
+    share: 0.1
+    # Seconds throttled each second. The kernel adds this up over CPUs, so it can pass 1.
+    throttled: 0.1
+  gcPausesLong:
+    enabled: true
+    severity: warning
+    for: 0s
+    # A bound of the pause histogram: 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5 or 10.
+    seconds: 1
+    # How many longer pauses there must be in one window.
+    count: 1
+  safepointSlow:
+    enabled: true
+    severity: warning
+    for: 10m
+    # The mean time to reach a safepoint.
+    seconds: 0.05
+  threadsDeadlocked:
+    enabled: true
+    severity: critical
+    for: 2m
+  sourceDown:
+    enabled: true
+    severity: warning
+    for: 15m
+
 # One ConfigMap for each dashboard, for Grafana's dashboard sidecar to load.
 dashboards:
   enabled: true

@@ -1,0 +1,60 @@
+rule_files: [../../deploy/prometheus/rules.yaml]
+tests:
+  - name: one long pause fires for a window; short ones, earlier ones and another exporter's do not
+    interval: 1m
+    input_series:
+      - {series: 'jvm_gc_pause_seconds_count{jvm="a", pid="7", instance="h", gc="young"}', values: 3+100x20}
+      - {series: 'jvm_gc_pause_seconds_bucket{jvm="a", pid="7", instance="h", gc="young", le="1.0"}', values: 1+100x20}
+      - {series: 'jvm_gc_pause_seconds_bucket{jvm="a", pid="7", instance="h", gc="young", le="0.1"}', values: 0+50x20}
+      - {series: 'jvm_gc_pause_seconds_bucket{jvm="a", pid="7", instance="h", gc="young", le="10.0"}', values: 3+100x20}
+      - {series: 'jvm_gc_pause_seconds_count{jvm="a", pid="7", instance="h", gc="full"}', values: 0+0x9 1+0x10}
+      - {series: 'jvm_gc_pause_seconds_bucket{jvm="a", pid="7", instance="h", gc="full", le="1"}', values: 0+0x20}
+      - {series: 'jvm_gc_pause_seconds_count{job="micrometer"}', values: 0+1x20}
+      - {series: 'jvm_gc_pause_seconds_bucket{job="micrometer", le="1.0"}', values: 0+0x20}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: JvmGcPausesLong, exp_alerts: []}
+      - eval_time: 11m
+        alertname: JvmGcPausesLong
+        exp_alerts:
+          - exp_labels: {severity: warning, jvm: a, pid: 7, instance: h}
+            exp_annotations:
+              summary: GC stops a JVM for long.
+              description: a (pid 7) on h had about 1 GC pause(s) longer than 1 s in 5m.
+              runbook_url: docs/runbook.md#jvmgcpauseslong
+      - {eval_time: 17m, alertname: JvmGcPausesLong, exp_alerts: []}
+
+  - name: safepoints that stay slow fire; quick ones, a single slow one and none at all do not
+    interval: 1m
+    input_series:
+      - {series: 'jvm_safepoint_sync_seconds_total{jvm="slow", pid="1", instance="h"}', values: 0+2x20}
+      - {series: 'jvm_safepoints_total{jvm="slow", pid="1", instance="h"}', values: 0+10x20}
+      - {series: 'jvm_safepoint_sync_seconds_total{jvm="quick", pid="2"}', values: 0+2x20}
+      - {series: 'jvm_safepoints_total{jvm="quick", pid="2"}', values: 0+2000x20}
+      - {series: 'jvm_safepoint_sync_seconds_total{jvm="once", pid="3"}', values: 0+0x12 3+0x7}
+      - {series: 'jvm_safepoints_total{jvm="once", pid="3"}', values: 0+0x12 1+0x7}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: JvmSafepointSlow, exp_alerts: []}
+      - eval_time: 15m
+        alertname: JvmSafepointSlow
+        exp_alerts:
+          - exp_labels: {severity: warning, jvm: slow, pid: 1, instance: h}
+            exp_annotations:
+              summary: A JVM's threads are slow to reach safepoints.
+              description: slow (pid 1) on h takes 200ms on average to stop its threads.
+              runbook_url: docs/runbook.md#jvmsafepointslow
+
+  - name: a deadlock fires, but not another exporter's
+    interval: 1m
+    input_series:
+      - {series: 'jvm_threads_deadlocked{jvm="a", pid="7", instance="h"}', values: 0+0x9 2+0x10}
+      - {series: 'jvm_threads_deadlocked{job="client_java"}', values: 2+0x20}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: JvmThreadsDeadlocked, exp_alerts: []}
+      - eval_time: 13m
+        alertname: JvmThreadsDeadlocked
+        exp_alerts:
+          - exp_labels: {severity: critical, jvm: a, pid: 7, instance: h}
+            exp_annotations:
+              summary: A JVM has deadlocked threads.
+              description: a (pid 7) on h has 2 deadlocked threads.
+              runbook_url: docs/runbook.md#jvmthreadsdeadlocked
