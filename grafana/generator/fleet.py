@@ -1,0 +1,124 @@
+"""Which JVMs spend most CPU on GC."""
+
+from collections.abc import Callable
+
+from grafana_foundation_sdk.builders import common, table, timeseries
+from grafana_foundation_sdk.builders.dashboard import Dashboard, Row
+from grafana_foundation_sdk.models.dashboard import DynamicConfigValue
+
+from parts import (
+    ANY_JVM,
+    CORES,
+    COUNT,
+    HIGH_SHARE,
+    IDLE_CORES,
+    SECONDS_PER_SECOND,
+    SHARE,
+    any_of,
+    figure,
+    graph,
+    listing,
+    page,
+)
+from queries import IN_PODS, Jvms
+
+# Other exporters share some metric names, but lack the last two labels.
+JVMS = Jvms(f'{IN_PODS}, jvm=~"$jvm", pid!=""')
+LATELY = JVMS.over("[5m]")
+IDENTITY = ["jvm", "namespace", "pod", "container", "instance", "pid"]
+
+
+def dashboard() -> Dashboard:
+    board = page("jvmtap-fleet", "jvmtap / Fleet", "Which JVMs spend most CPU on garbage collection.")
+    board.with_variable(any_of("jvm", "JVM", f"{ANY_JVM}{{{IN_PODS}}}", everything=".+"))
+    for add in (totals, rankings, health):
+        add(board)
+    return board
+
+
+def totals(board: Dashboard) -> None:
+    kernel = JVMS.series(ANY_JVM, 'source="kernel"')
+    gc_cores = f"sum({LATELY.gc_cores()})"
+    for panel in (
+        figure("JVMs", "JVMs that jvmtap watches now.", COUNT, f"count({kernel})"),
+        figure("CPU", "CPU of all these JVMs in the last 5 minutes.", CORES, f"sum({LATELY.cores()})"),
+        figure("GC CPU", "CPU that they spent on GC in the last 5 minutes.", CORES, gc_cores),
+        figure(
+            "GC share",
+            "GC CPU over the CPU of the JVMs whose GC CPU is known, in the last 5 minutes.",
+            SHARE,
+            f"{gc_cores} / sum({LATELY.cores()} and {LATELY.gc_cores()})",
+            warn_at=HIGH_SHARE,
+        ),
+        figure(
+            f"JVMs above {HIGH_SHARE:.0%}",
+            f"JVMs with a higher GC share in the last 5 minutes. Those under {IDLE_CORES} cores do not count.",
+            COUNT,
+            f"sum({LATELY.gc_share(IDLE_CORES)} > bool {HIGH_SHARE}) or vector(0)",
+            warn_at=1,
+        ),
+        figure(
+            "Warming up",
+            "JVMs that have just started. Their GC share says little, and sets off no alert.",
+            COUNT,
+            f"sum({JVMS.series('jvm_warming_up')})",
+        ),
+    ):
+        board.with_panel(panel)
+
+
+def rankings(board: Dashboard) -> None:
+    board.with_row(Row("Cost of GC"))
+    board.with_panel(top("GC CPU", "Where tuning would save most CPU.", CORES, Jvms.gc_cores))
+    board.with_panel(
+        top(
+            "GC share",
+            f"GC CPU over the JVM's CPU, while that is above {IDLE_CORES} cores.",
+            SHARE,
+            lambda jvms: jvms.gc_share(IDLE_CORES),
+        )
+    )
+    every_jvm = listing(
+        "Every JVM",
+        "Rates are of the last 5 minutes. Headroom is the free part of the old generation after its last collection, "
+        "and needs JMX. A JVM's name opens its dashboard.",
+        IDENTITY,
+        [
+            ("GC CPU", CORES, LATELY.gc_cores()),
+            ("GC share", SHARE, LATELY.gc_share()),
+            ("CPU", CORES, LATELY.cores()),
+            ("Headroom", SHARE, LATELY.headroom_after_gc()),
+            ("Paused", SHARE, LATELY.paused()),
+            ("Throttled", SECONDS_PER_SECOND, LATELY.throttled()),
+        ],
+    )
+    costliest_first = common.TableSortByFieldState().display_name("GC CPU").desc(True)
+    board.with_panel(linked(every_jvm).sort_by([costliest_first]).height(10))
+    board.with_panel(top("Time paused", "The part of the time spent in GC pauses.", SHARE, Jvms.paused))
+    board.with_panel(
+        top("Throttling", "Time held back by a CPU limit, added up over CPUs.", SECONDS_PER_SECOND, Jvms.throttled)
+    )
+
+
+def health(board: Dashboard) -> None:
+    problems = JVMS.series("jvmtap_source_problem_info", 'reason!~"passive_mode|not_selected|too_young|starting"')
+    board.with_row(Row("jvmtap"))
+    sources = listing(
+        "Source problems",
+        "Sources that are down or limited, other than by choice. docs/troubleshooting.md has each reason's remedy.",
+        [*IDENTITY, "reason"],
+        [("Sources", COUNT, f"count without (source) ({problems})")],
+    )
+    board.with_panel(linked(sources).no_value("none"))
+
+
+def top(title: str, description: str, unit: str, measure: Callable[[Jvms], str]) -> timeseries.Panel:
+    description += " The ten JVMs that are highest over the whole time range."
+    return graph(f"{title}, top 10", description, unit, {"{{jvm}} {{pod}} {{instance}} pid {{pid}}": JVMS.top(measure)})
+
+
+def linked(panel: table.Panel) -> table.Panel:
+    # Namespace and pod may be absent, and these three tell JVMs apart without them.
+    target = "&".join(f"var-{label}=${{__data.fields.{label}:percentencode}}" for label in ("jvm", "instance", "pid"))
+    url = f"/d/jvmtap-jvm?${{datasource:queryparam}}&{target}&${{__url_time_range}}"
+    return panel.override_by_name("jvm", [DynamicConfigValue("links", [{"title": "Open this JVM", "url": url}])])

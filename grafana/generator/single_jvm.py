@@ -1,0 +1,239 @@
+"""One JVM: where its CPU goes, and why."""
+
+from grafana_foundation_sdk.builders.dashboard import Dashboard, Row
+from grafana_foundation_sdk.models.dashboard import VariableSort
+
+from parts import (
+    ANY_JVM,
+    BYTES,
+    CORES,
+    COUNT,
+    HIGH_SHARE,
+    PER_SECOND,
+    SECONDS,
+    SECONDS_PER_SECOND,
+    SHARE,
+    figure,
+    graph,
+    listing,
+    one_of,
+    page,
+    stacked,
+)
+from queries import IN_PODS, Jvms
+
+NAMED = f'{IN_PODS}, jvm="$jvm"'
+JVM = Jvms(f'{NAMED}, instance="$instance", pid="$pid"')
+
+
+def dashboard() -> Dashboard:
+    board = page("jvmtap-jvm", "jvmtap / JVM", "Where one JVM's CPU goes, and what garbage collection costs it.")
+    board.with_variable(one_of("jvm", "JVM", f"{ANY_JVM}{{{IN_PODS}}}"))
+    board.with_variable(one_of("instance", "Instance", f"{ANY_JVM}{{{NAMED}}}"))
+    # After a restart, the highest pid is most likely the live one.
+    pids = one_of("pid", "Pid", f'{ANY_JVM}{{{NAMED}, instance="$instance"}}')
+    board.with_variable(pids.sort(VariableSort.NUMERICAL_DESC))
+    for add in (summary, cpu_and_heap, pauses, threads, jit_and_classes, health):
+        add(board)
+    return board
+
+
+def summary(board: Dashboard) -> None:
+    lately = JVM.over("[5m]")
+    started = JVM.series("process_start_time_seconds")
+    deadlocked = JVM.series("jvm_threads_deadlocked")
+    for panel in (
+        figure("GC share", "GC CPU over the JVM's CPU in the last 5 minutes.", SHARE, lately.gc_share(), HIGH_SHARE),
+        figure("GC CPU", "CPU spent on GC in the last 5 minutes.", CORES, lately.gc_cores()),
+        figure("Paused", "The part of the last 5 minutes spent in GC pauses.", SHARE, lately.paused()),
+        figure("Uptime", "Time since the JVM started.", SECONDS, f"time() - {started}"),
+        figure(
+            "Warming up", "While it is, its GC share sets off no alert.", "bool_yes_no", JVM.series("jvm_warming_up")
+        ),
+        figure("Deadlocked threads", "Threads that wait for each other's locks. Needs JMX.", COUNT, deadlocked, 1),
+    ):
+        board.with_panel(panel)
+
+
+def cpu_and_heap(board: Dashboard) -> None:
+    board.with_row(Row("CPU and heap"))
+    heap = 'area="heap"'
+    for panel in (
+        graph(
+            "GC share",
+            "GC CPU over the JVM's CPU. It says little while the JVM is idle, or warming up (drawn as 100%).",
+            SHARE,
+            {"GC share": JVM.gc_share(), "warming up": f"{JVM.series('jvm_warming_up')} == 1"},
+        ),
+        graph(
+            "Heap headroom",
+            "The free part of the old generation, or of a heap without generations. GC share climbs as the figure "
+            "after collection nears zero. That figure is absent until the first such collection. Needs JMX.",
+            SHARE,
+            {"after collection": JVM.headroom_after_gc(), "now": JVM.headroom_now()},
+        ).max(1),
+        stacked(
+            graph(
+                "CPU by component",
+                "The JVM's CPU, split into GC, JIT compilers, the VM's other threads and the application.",
+                CORES,
+                {"{{component}}": JVM.rate("jvm_component_cpu_seconds_total")},
+            )
+        ),
+        graph(
+            "Memory",
+            "The heap and non-heap pools, which need JMX, and the resident memory of the whole process.",
+            BYTES,
+            {
+                "{{area}} used": JVM.series("jvm_memory_used_bytes"),
+                "heap committed": JVM.series("jvm_memory_committed_bytes", heap),
+                "heap maximum": JVM.series("jvm_memory_max_bytes", heap),
+                "resident": JVM.series("process_resident_memory_bytes"),
+            },
+        ),
+        graph(
+            "CPU and its limit",
+            "The JVM's CPU beside its cgroup's limit, if it has one. Bursts are throttled even with a mean below it.",
+            CORES,
+            {"used": JVM.cores(), "limit": JVM.series("jvm_cpu_limit_cores")},
+        ),
+        graph(
+            "Throttling",
+            "Time for which the CPU limit held the JVM's cgroup back. It is added up over CPUs, so it can pass 1.",
+            SECONDS_PER_SECOND,
+            {"throttled": JVM.throttled()},
+        ),
+    ):
+        board.with_panel(panel)
+
+
+def pauses(board: Dashboard) -> None:
+    board.with_row(Row("Pauses and safepoints"))
+    buckets = f"sum by (le) ({JVM.rate('jvm_gc_pause_seconds_bucket')})"
+    quantiles = {"median": 0.5, "99th percentile": 0.99, "longest": 1}
+    safepoints = JVM.rate("jvm_safepoints_total")
+    reaching = JVM.rate("jvm_safepoint_sync_seconds_total")
+    for panel in (
+        graph(
+            "Pause length",
+            "Estimated from the histogram's buckets; the longest is its bucket's upper bound, and at most 10 s.",
+            SECONDS,
+            {name: f"histogram_quantile({quantile}, {buckets})" for name, quantile in quantiles.items()},
+        ),
+        graph(
+            "Time stopped",
+            "The part of the time spent in each collector's pauses, and at safepoints of any kind.",
+            SHARE,
+            {"{{gc}}": JVM.rate("jvm_gc_pause_seconds_sum"), "all safepoints": JVM.rate("jvm_safepoint_seconds_total")},
+        ),
+        graph(
+            "Pauses and safepoints",
+            "How often the JVM stops. Safepoints beyond the pauses are thread dumps, deoptimisation and the like.",
+            PER_SECOND,
+            {"{{gc}}": JVM.rate("jvm_gc_pause_seconds_count"), "all safepoints": safepoints},
+        ),
+        graph(
+            "Time to safepoint",
+            "The mean wait for the last thread to stop, which pause lengths leave out. Needs the counters file.",
+            SECONDS,
+            {"mean": f"{reaching} / ({safepoints} > 0)"},
+        ),
+    ):
+        board.with_panel(panel)
+
+
+def threads(board: Dashboard) -> None:
+    board.with_row(Row("Pools and threads"))
+    for panel in (
+        graph(
+            "CPU by pool",
+            "The ten busiest pools of the time range. A pool is the threads whose names differ only in numbers.",
+            CORES,
+            {"{{pool}}": JVM.top(lambda jvm: jvm.rate("jvm_thread_pool_cpu_seconds_total"))},
+        ),
+        graph(
+            "Busiest threads",
+            "The ten busiest threads of the time range.",
+            CORES,
+            {"{{thread}} #{{thread_id}}": JVM.top(lambda jvm: jvm.rate("jvm_thread_cpu_seconds_total"))},
+        ),
+        graph(
+            "Allocation by pool",
+            "The ten pools that allocate most, and so make the collector run. Needs JMX.",
+            "binBps",
+            {"{{pool}}": JVM.top(lambda jvm: jvm.rate("jvm_thread_pool_allocated_bytes_total"))},
+            width=8,
+        ),
+        graph(
+            "Threads by pool",
+            "Live threads of the ten largest pools.",
+            COUNT,
+            {"{{pool}}": f"topk(10, sum by (pool) ({JVM.series('jvm_thread_pool_threads')}))"},
+            width=8,
+        ),
+        stacked(
+            graph(
+                "Threads by state",
+                "Java threads at the last JMX poll.",
+                COUNT,
+                {"{{state}}": JVM.series("jvm_threads_state")},
+                width=8,
+            )
+        ),
+    ):
+        # Some of these move only at a JMX poll, and a shorter step would draw them as a sawtooth.
+        board.with_panel(panel.interval("30s"))
+
+
+def jit_and_classes(board: Dashboard) -> None:
+    board.with_row(Row("JIT and class loading"))
+    for panel in (
+        graph(
+            "Compilations",
+            "Methods compiled, and compilations invalidated. Needs the counters file.",
+            PER_SECOND,
+            {
+                "compiled": JVM.rate("jvm_compilations_total"),
+                "invalidated": JVM.rate("jvm_compilation_invalidations_total"),
+            },
+        ),
+        graph(
+            "Time compiling and loading",
+            "Wall time, added up over threads. Class loading needs the counters file.",
+            SECONDS_PER_SECOND,
+            {
+                "compiling": JVM.rate("jvm_compilation_time_seconds_total"),
+                "loading classes": JVM.rate("jvm_class_loading_seconds_total"),
+            },
+        ),
+        graph(
+            "Class loading",
+            "Classes loaded and unloaded. Steady loading after warm-up points to generated classes.",
+            PER_SECOND,
+            {"loaded": JVM.rate("jvm_classes_loaded_total"), "unloaded": JVM.rate("jvm_classes_unloaded_total")},
+        ),
+        graph(
+            "Classes",
+            "Classes loaded now. Growth without end points to a leak of class loaders.",
+            COUNT,
+            {"classes": JVM.series("jvm_classes_currently_loaded")},
+        ),
+    ):
+        board.with_panel(panel)
+
+
+def health(board: Dashboard) -> None:
+    board.with_row(Row("jvmtap"))
+    up = JVM.series(ANY_JVM)
+    problems = JVM.series("jvmtap_source_problem_info")
+    sources = listing(
+        "Sources",
+        "A panel is empty where its source is down. docs/troubleshooting.md has each reason's remedy.",
+        ["source", "reason"],
+        [("Up", "bool_yes_no", f"{problems} * ignoring (reason) group_left () {up} or ignoring (reason) {up}")],
+    )
+    board.with_panel(sources.span(12))
+    cost = {"serving jvmtap": JVM.rate("jvmtap_target_cpu_seconds_total")}
+    board.with_panel(
+        graph("Cost to the JVM", "CPU that the JVM's threads spend serving jvmtap.", CORES, cost).interval("30s")
+    )
