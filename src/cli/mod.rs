@@ -1,6 +1,7 @@
 //! The commands.
 
 mod demo;
+mod keep_alive;
 mod logging;
 mod serve;
 mod telemetry;
@@ -41,6 +42,12 @@ enum Command {
     Serve(Settings),
     /// Start a sample JVM with a visible GC cost, and watch it
     Demo(Settings),
+    /// Run the daemon, and start it again whenever it ends; for a container that must stay up
+    KeepAlive {
+        /// The daemon's flags
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        flags: Vec<OsString>,
+    },
 }
 
 /// The variables with JVM options, which are kept from the embedded JVM and given back to child processes.
@@ -58,7 +65,7 @@ pub fn main() -> ExitCode {
             tracing::warn!("{name} is not a setting, and is ignored. `jvmtap --help` lists the settings");
         }
     };
-    let outcome = match cli.command.unwrap_or(Command::Serve(cli.settings)) {
+    let outcome = match cli.command.unwrap_or_else(|| Command::Serve(cli.settings.clone())) {
         Command::Serve(settings) => {
             start_logging(&settings);
             serve::run(&settings, async |_| std::future::pending().await)
@@ -66,6 +73,10 @@ pub fn main() -> ExitCode {
         Command::Demo(settings) => {
             start_logging(&settings);
             demo::run(settings, java_variables)
+        }
+        Command::KeepAlive { flags } => {
+            logging::start(&daemon_settings(&flags).unwrap_or(cli.settings));
+            keep_alive::run(&flags, java_variables)
         }
     };
     let code = |error: &anyhow::Error| if error.is::<BadSettings>() { BAD_SETTINGS.into() } else { ExitCode::FAILURE };
@@ -76,10 +87,22 @@ pub fn main() -> ExitCode {
 fn parse() -> anyhow::Result<(Cli, Vec<String>)> {
     let command = ignoring_case(Cli::command());
     let flags = command.clone().get_matches();
+    if flags.subcommand_name() == Some("keep-alive") {
+        // Bad settings are the daemon's to report, and must not end its parent.
+        return Ok((Cli::from_arg_matches(&flags)?, Vec::new()));
+    }
     let innermost: &ArgMatches = flags.subcommand().map_or(&flags, |(_, flags)| flags);
     let file = innermost.try_get_one::<PathBuf>("config").ok().flatten();
     let layers = Layers::load(file.map(PathBuf::as_path), std::env::vars_os())?;
     Ok((Cli::from_arg_matches(&layers.apply(command).get_matches())?, layers.unknown_variables))
+}
+
+/// What the daemon will make of these flags, if they are valid.
+fn daemon_settings(flags: &[OsString]) -> Option<Settings> {
+    let command = ignoring_case(Cli::command()).no_binary_name(true);
+    let file = command.clone().try_get_matches_from(flags).ok()?.remove_one::<PathBuf>("config");
+    let layers = Layers::load(file.as_deref(), std::env::vars_os()).ok()?;
+    Settings::from_arg_matches(&layers.apply(command).try_get_matches_from(flags).ok()?).ok()
 }
 
 fn fail(error: &anyhow::Error, code: ExitCode) -> ExitCode {

@@ -14,6 +14,7 @@ mod gc_cpu_bean;
 mod harmless;
 mod http;
 mod isolation;
+mod keep_alive;
 mod passive;
 mod pauses;
 mod prometheus;
