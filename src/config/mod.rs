@@ -67,6 +67,10 @@ pub struct Settings {
     #[arg(long, value_name = "NAME[=REGEX]", value_parser = name_rule)]
     pub name: Vec<NameRule>,
 
+    /// Label each JVM with its namespace, pod and container, from the link names in this folder: a node's /var/log/containers
+    #[arg(long, value_name = "DIR")]
+    pub pod_labels_from: Option<PathBuf>,
+
     /// Whether to talk to the JVMs, or only to read the kernel and their counters files
     #[arg(long, default_value = "attach")]
     pub mode: Mode,
@@ -159,6 +163,7 @@ impl Settings {
         Options {
             follow_log,
             recording: needs_timeline.then_some(Recording { retention: self.timeline_retention, windows }),
+            pod_labels_from: self.pod_labels_from.clone(),
             mode: self.mode,
             selected_explicitly: self.selection().is_explicit(),
             interval: self.interval,

@@ -1,6 +1,7 @@
 //! Finds HotSpot JVMs in `/proc` by what they have loaded, whatever they are called.
 
 pub mod launch;
+pub mod pods;
 pub mod process;
 pub mod target;
 

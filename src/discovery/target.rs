@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use rustix::fs::OFlags;
 
@@ -108,6 +109,7 @@ impl Target {
             start_time: seconds(clock::to_wall(self.process_started)),
             host_name: self.launch.host_name.as_deref().map(clean),
             container_id: cgroups.split(|c: char| !c.is_ascii_hexdigit()).rfind(|word| word.len() == 64).map(clean),
+            pod: OnceLock::new(),
             name,
             service,
         }

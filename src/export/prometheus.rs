@@ -11,7 +11,7 @@ use prometheus_client::registry::Registry;
 use crate::model::catalogue::{DAEMON_METRICS, Kind, Metric, Value, target_metrics};
 use crate::model::pauses::BUCKETS;
 use crate::model::seconds;
-use crate::model::snapshot::{Daemon, Snapshot};
+use crate::model::snapshot::{Daemon, Identity, Snapshot};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Format {
@@ -103,11 +103,17 @@ fn registry_of(families: Vec<Family>) -> Registry {
     registry
 }
 
+fn labels_of(jvm: &Identity) -> Labels {
+    let mut labels = vec![("jvm", jvm.name.to_string()), ("pid", jvm.pid.to_string())];
+    if let Some(pod) = jvm.pod.get() {
+        let names = [("namespace", &pod.namespace), ("pod", &pod.name), ("container", &pod.container)];
+        labels.extend(names.map(|(label, name)| (label, name.to_string())));
+    }
+    labels
+}
+
 pub fn render(jvms: &[Arc<Snapshot>], daemon: &Daemon, format: Format) -> Result<String, fmt::Error> {
-    let labelled = || {
-        jvms.iter()
-            .map(|jvm| (&**jvm, vec![("jvm", jvm.identity.name.to_string()), ("pid", jvm.identity.pid.to_string())]))
-    };
+    let labelled = || jvms.iter().map(|jvm| (&**jvm, labels_of(&jvm.identity)));
     let of_targets = target_metrics().filter_map(|metric| Family::gather(metric, labelled()));
     let of_daemon =
         DAEMON_METRICS.iter().filter_map(|metric| Family::gather(metric, [(daemon, Vec::new())].into_iter()));

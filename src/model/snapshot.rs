@@ -1,7 +1,7 @@
 //! Everything known about one JVM at one moment. What is unknown is `None` or empty, never zero.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::Nanos;
 use super::cpu::components::Components;
@@ -24,6 +24,15 @@ pub struct Identity {
     pub service: BTreeMap<&'static str, Text>,
     pub host_name: Option<Text>,
     pub container_id: Option<Text>,
+    /// May become known only after the JVM is found.
+    pub pod: OnceLock<Pod>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Pod {
+    pub namespace: Text,
+    pub name: Text,
+    pub container: Text,
 }
 
 #[derive(Clone, Debug, Default)]

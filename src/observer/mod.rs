@@ -8,6 +8,7 @@ pub mod stop;
 
 use std::collections::BTreeMap;
 use std::io;
+use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 use std::thread::{Builder, JoinHandle};
 use std::time::Duration;
@@ -20,6 +21,7 @@ use self::recorder::Recording;
 use self::sampler::Sampler;
 use self::stop::Stop;
 use crate::clock;
+use crate::discovery::pods::Pods;
 use crate::discovery::target::Target;
 use crate::discovery::{Discovered, Scanner, Selection};
 use crate::model::snapshot::{Identity, Snapshot};
@@ -45,6 +47,7 @@ pub enum Mode {
 pub struct Options {
     pub mode: Mode,
     pub selected_explicitly: bool,
+    pub pod_labels_from: Option<PathBuf>,
     pub interval: Duration,
     pub jmx_interval: Duration,
     pub attach_delay: Duration,
@@ -148,10 +151,16 @@ fn supervise(selection: Selection, options: &Arc<Options>, fleet: &Arc<Fleet>, s
         "Start one, or try `jvmtap demo`"
     };
     let mut scanner = Scanner::new(selection);
+    let mut pods = options.pod_labels_from.clone().map(Pods::new);
     let mut threads: Vec<JoinHandle<()>> = Vec::new();
     let mut advised = false;
     loop {
-        for discovered in scanner.scan(|pid| fleet.jvms.lock().contains_key(&pid)) {
+        let found = scanner.scan(|pid| fleet.jvms.lock().contains_key(&pid));
+        if let Some(pods) = &mut pods {
+            let watched = fleet.jvms();
+            pods.identify(found.iter().map(|jvm| &jvm.identity).chain(watched.iter().map(|jvm| &*jvm.identity)));
+        }
+        for discovered in found {
             let pid = discovered.identity.pid;
             match watch(discovered, options, fleet) {
                 Ok(started) => threads.extend(started),

@@ -1,9 +1,9 @@
-//! CPU limits and throttling, in a real cgroup of whichever version the machine has.
+//! CPU limits, throttling and pod labels, in a real cgroup of whichever version the machine has.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::support::{Jvm, Tap, needs, unique_tag, wait_until};
+use crate::support::{Jvm, PROCESS_CPU, Tap, needs, scratch, unique_tag, wait_until};
 
 struct Cgroup {
     path: PathBuf,
@@ -11,7 +11,7 @@ struct Cgroup {
 }
 
 impl Cgroup {
-    fn with_half_a_core() -> Option<Cgroup> {
+    fn with_half_a_core(name: &str) -> Option<Cgroup> {
         let memberships = fs::read_to_string("/proc/self/cgroup").ok()?;
         let v1_parent = memberships.lines().find_map(|line| {
             let (controllers, path) = line.split_once(':')?.1.split_once(":/")?;
@@ -19,7 +19,7 @@ impl Cgroup {
         });
         let is_v1 = v1_parent.is_some();
         // In v2, only the root can both hold processes and give its children a controller.
-        let path = v1_parent.unwrap_or_else(|| "/sys/fs/cgroup".into()).join(format!("jvmtap-e2e-{}", unique_tag()));
+        let path = v1_parent.unwrap_or_else(|| "/sys/fs/cgroup".into()).join(format!("jvmtap-e2e-{name}"));
         fs::create_dir(&path).ok()?;
         let cgroup = Cgroup { path, is_v1 };
         let (file, limit) = if is_v1 { ("cpu.cfs_quota_us", "50000") } else { ("cpu.max", "50000 100000") };
@@ -42,7 +42,7 @@ impl Drop for Cgroup {
 
 #[test]
 fn reports_the_limit_and_the_time_throttled() {
-    let cgroup = Cgroup::with_half_a_core();
+    let cgroup = Cgroup::with_half_a_core(&unique_tag());
     let Some(cgroup) = needs::that(cgroup.is_some(), "the right to make a CPU cgroup").and(cgroup) else { return };
     let mut jvm = Jvm::builder().start();
     fs::write(cgroup.path.join("cgroup.procs"), jvm.pid.to_string()).unwrap();
@@ -56,4 +56,21 @@ fn reports_the_limit_and_the_time_throttled() {
         (scrape.sum("jvm_cpu_throttled_seconds_total") - cgroup.throttled_seconds()).abs() < 0.001
     });
     assert_eq!(scrape.value("jvm_cpu_limit_cores"), 0.5);
+}
+
+#[test]
+fn a_containers_jvm_gets_pod_labels_even_if_its_link_comes_late() {
+    let id = unique_tag().trim_start_matches("tag").repeat(4);
+    let cgroup = Cgroup::with_half_a_core(&format!("{id}.scope"));
+    let Some(cgroup) = needs::that(cgroup.is_some(), "the right to make a CPU cgroup").and(cgroup) else { return };
+    let (jvm, links) = (Jvm::builder().start(), scratch());
+    fs::write(cgroup.path.join("cgroup.procs"), jvm.pid.to_string()).unwrap();
+    let mut tap = Tap::watching(&jvm).passive().set("--pod-labels-from", links.path().to_str().unwrap()).start();
+    let scrape = tap.wait_until("the JVM", |scrape| scrape.has(PROCESS_CPU));
+    assert!(scrape.labels(PROCESS_CPU, "pod").is_empty());
+
+    std::os::unix::fs::symlink("absent", links.path().join(format!("web-0_shop_app-{id}.log"))).unwrap();
+    tap.wait_until("the labels", |scrape| {
+        scrape.with("namespace", "shop").with("pod", "web-0").with("container", "app").has(PROCESS_CPU)
+    });
 }

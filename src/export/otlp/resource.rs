@@ -24,6 +24,13 @@ impl Resources {
         let runtime =
             jvm.runtime.as_ref().map(|runtime| KeyValue::new("process.runtime.version", runtime.version.clone()));
         let instance = format!("{}-{}-{}", self.host, identity.pid, identity.start_time as u64);
+        let pod = identity.pod.get().into_iter().flat_map(|pod| {
+            [
+                ("k8s.namespace.name", &pod.namespace),
+                ("k8s.pod.name", &pod.name),
+                ("k8s.container.name", &pod.container),
+            ]
+        });
         Resource::builder_empty()
             .with_attribute(KeyValue::new(
                 "host.name",
@@ -32,9 +39,21 @@ impl Resources {
             .with_attributes(self.common.iter().cloned())
             .with_attributes(identity.service.iter().map(|(&key, value)| KeyValue::new(key, value.clone())))
             .with_attributes(identity.container_id.clone().map(|id| KeyValue::new("container.id", id)))
+            .with_attributes(pod.map(|(key, name)| KeyValue::new(key, name.clone())))
             .with_attributes(runtime)
             .with_attribute(KeyValue::new("service.instance.id", instance))
             .with_attribute(KeyValue::new("process.pid", i64::from(identity.inner_pid)))
             .build()
+    }
+}
+
+#[test]
+fn a_jvms_own_pod_beats_the_common_attributes() {
+    let jvm = Snapshot::default();
+    let pod = crate::model::snapshot::Pod { namespace: "shop".into(), name: "web-0".into(), container: "app".into() };
+    jvm.identity.pod.set(pod).unwrap();
+    let resource = Resources::new(vec![("k8s.pod.name".into(), "jvmtap".into())]).of(&jvm);
+    for (key, name) in [("k8s.namespace.name", "shop"), ("k8s.pod.name", "web-0"), ("k8s.container.name", "app")] {
+        assert_eq!(resource.get(&key.into()).unwrap().as_str(), name);
     }
 }
