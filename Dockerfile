@@ -1,0 +1,34 @@
+# Point these at a mirror where no registry is reachable. The base needs glibc, no older than the Rust image's.
+ARG JDK_IMAGE=eclipse-temurin:25-jdk-jammy
+ARG RUST_IMAGE=rust:1-bookworm
+ARG BASE_IMAGE=debian:bookworm-slim
+
+FROM ${JDK_IMAGE} AS jdk
+RUN cp -a "$JAVA_HOME/." /jdk
+# The bridge needs java.management.rmi; the other two let the sample JVM be attached to.
+# The class archive makes the embedded JVM cheaper to start.
+RUN jlink --add-modules java.management.rmi,jdk.management,jdk.management.agent \
+        --compress zip-6 --strip-java-debug-attributes --no-header-files --no-man-pages --output /out/java \
+    && /out/java/bin/java -Xshare:dump -XX:+UseSerialGC -Xmx96m >/dev/null
+COPY java/demo /demo
+RUN javac -d /out/demo /demo/*.java
+
+FROM ${RUST_IMAGE} AS build
+COPY --from=jdk /jdk /jdk
+WORKDIR /src
+COPY Cargo.toml Cargo.lock build.rs ./
+COPY java java
+COPY src src
+RUN JAVA_HOME=/jdk cargo build --release --locked && cp target/release/jvmtap /jvmtap
+
+FROM ${BASE_IMAGE}
+LABEL org.opencontainers.image.title=jvmtap org.opencontainers.image.licenses=Apache-2.0
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+COPY --from=jdk /out /opt/jvmtap
+COPY LICENSE /opt/jvmtap/
+COPY --from=build /jvmtap /usr/local/bin/jvmtap
+# The port is for others to scrape. Few malloc arenas keep a process with many threads small.
+ENV JAVA_HOME=/opt/jvmtap/java JVMTAP_LISTEN=0.0.0.0:9414 MALLOC_ARENA_MAX=2
+USER 65532:65532
+EXPOSE 9414
+ENTRYPOINT ["/usr/local/bin/jvmtap"]
