@@ -6,3 +6,7 @@ version: 0.1.0
 appVersion: 0.1.0
 kubeVersion: ">=1.25.0-0"
 keywords: [jvm, gc, prometheus, opentelemetry]
+dependencies:
+  - name: jvmtap-sidecar
+    version: 0.1.0
+    alias: sidecar

@@ -115,3 +115,6 @@ demo:
   resources:
     requests: {cpu: 100m, memory: 256Mi}
     limits: {cpu: 500m, memory: 256Mi}
+
+# The demo's sidecar; charts/jvmtap-sidecar/values.yaml has the keys. Its image defaults to the one above.
+sidecar: {}

@@ -1,0 +1,2 @@
+# Nothing set: monitoring only, which needs no image.
+{}

@@ -1,0 +1,5 @@
+image: jvmtap:test
+demo: {enabled: true}
+podMonitor: {enabled: false}
+prometheusRule: {enabled: false}
+dashboards: {enabled: false}
