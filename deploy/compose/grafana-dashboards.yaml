@@ -1,0 +1,5 @@
+apiVersion: 1
+providers:
+  - name: jvmtap
+    type: file
+    options: {path: /etc/jvmtap/dashboards}
