@@ -1,0 +1,2 @@
+jvmtap:
+  image: jvmtap:test
