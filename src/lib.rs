@@ -15,6 +15,7 @@ mod observer;
 mod otlp;
 mod relay;
 mod source;
+mod stop;
 mod web;
 
 #[doc(hidden)]

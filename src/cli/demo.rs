@@ -42,7 +42,10 @@ pub fn run(mut settings: Settings, java_variables: JavaVariables) -> anyhow::Res
     settings.interval = settings.interval.min(PACE);
     settings.jmx_interval = settings.jmx_interval.min(5 * PACE);
     let outcome = serve::run(&settings, async |running| narrate(running, &mut jvm).await);
-    // Waiting closes its standard input, at which it exits.
+    // It exits when its standard input closes, unless someone has stopped it.
+    if jvm.try_wait()?.is_none() {
+        rustix::process::kill_process(rustix::process::Pid::from_child(&jvm), rustix::process::Signal::CONT)?;
+    }
     jvm.wait()?;
     outcome
 }

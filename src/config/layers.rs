@@ -95,7 +95,7 @@ fn read_file(path: &Path) -> anyhow::Result<Layer> {
         let key = written.trim().to_lowercase().replace('-', "_");
         let arg = setting(&key).filter(|_| key != "config").ok_or_else(|| unknown_key(&written))?;
         let values = match value.kind {
-            ValueKind::Nil => continue,
+            ValueKind::Nil => bail!("key {written:?} has no value; give it one, or remove it"),
             ValueKind::Array(items) => items.into_iter().map(Value::into_string).collect(),
             _ => value.into_string().map(|text| vec![text]),
         };

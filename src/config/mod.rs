@@ -60,7 +60,7 @@ pub struct Settings {
     pub pid: Vec<i32>,
 
     /// Watch the JVMs whose command line matches
-    #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
+    #[arg(long, value_name = "REGEX", allow_hyphen_values = true, value_parser = pattern)]
     pub r#match: Option<Regex>,
 
     /// Set the jvm label, for all JVMs or for those whose command line matches; repeatable, and the first fit wins
@@ -190,6 +190,15 @@ fn address(text: &str) -> Result<SocketAddr, String> {
     }
     let resolved = text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
     resolved.ok_or("write a host and a port, like 127.0.0.1:9414, or 0.0.0.0:9414 for every interface".into())
+}
+
+/// An empty pattern, as an unset shell variable gives, would select every user's JVMs for attaching.
+fn pattern(text: &str) -> Result<Regex, String> {
+    if text.is_empty() {
+        Err("it is empty; to select every JVM, write .".into())
+    } else {
+        Regex::new(text).map_err(|error| error.to_string())
+    }
 }
 
 fn name_rule(text: &str) -> Result<NameRule, String> {

@@ -1,7 +1,10 @@
 //! How a JVM was launched. Arguments and variables may hold secrets, so only chosen parts leave this file.
 
+use regex::Regex;
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::LazyLock;
+use std::time::SystemTime;
 
 use super::process::Process;
 use crate::model::text::key_value_list;
@@ -37,14 +40,20 @@ pub struct Launch {
     /// Those of [`SERVICE_ATTRIBUTES`] that its OpenTelemetry settings give.
     pub service: BTreeMap<&'static str, String>,
     pub host_name: Option<String>,
+    /// Whether options may have come from a file that is gone, unreadable or changed.
+    pub incomplete: bool,
 }
 
 impl Launch {
-    pub fn read(process: &Process, arguments: &[String]) -> Self {
+    pub fn read(process: &Process, arguments: &[String], started: SystemTime) -> Self {
         let environment = process.read_proc("environ").unwrap_or_default();
         let variable =
             |name: &str| environment.split('\0').find_map(|entry| entry.strip_prefix(name)?.strip_prefix('='));
-        let file = |path: &str| process.read_in_root(&process.proc_link("cwd").ok()?.join(path)).ok();
+        let file = |path: &str| {
+            let path = process.proc_link("cwd").ok()?.join(path);
+            let modified = process.open_regular(&path).ok()?.metadata().ok()?.modified().ok()?;
+            process.read_in_root(&path).ok().filter(|_| modified <= started)
+        };
         Self::parse(arguments, variable, file)
     }
 
@@ -64,10 +73,14 @@ impl Launch {
         }
         launch.options.extend(from_variable("_JAVA_OPTIONS"));
 
-        let included =
-            |option: &String| file(option.strip_prefix("-XX:VMOptionsFile=").or(option.strip_prefix("-XX:Flags="))?);
-        let from_files: Vec<String> = launch.options.iter().filter_map(included).take(4).collect();
-        launch.options.extend(from_files.iter().flat_map(|text| words(text)));
+        let paths = launch
+            .options
+            .iter()
+            .filter_map(|option| option.strip_prefix("-XX:VMOptionsFile=").or(option.strip_prefix("-XX:Flags=")));
+        for text in paths.take(4).map(&file).collect::<Vec<_>>() {
+            launch.incomplete |= text.is_none();
+            launch.options.extend(words(&text.unwrap_or_default()));
+        }
         launch.host_name = variable("HOSTNAME").map(str::to_owned);
         launch.service = launch.service_attributes(variable);
         launch
@@ -90,19 +103,32 @@ impl Launch {
         arguments: impl Iterator<Item = &'a String>,
         file: impl Fn(&str) -> Option<String>,
     ) {
-        // `None` marks a file that could not be read: it may name the main class, so what follows may be a secret.
-        let expand = |argument: &String| match argument.strip_prefix('@').map(&file) {
-            None => vec![Some(argument.clone())],
-            Some(Some(text)) => words(&text).into_iter().map(Some).collect(),
-            Some(None) => vec![None],
-        };
-        let mut arguments = arguments.flat_map(expand).map_while(|argument| argument);
+        static CLASS_NAME: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"^([a-z][a-z0-9_]*\.)+[A-Z][A-Za-z0-9_$]*$").expect("valid"));
+        let mut expanded = Vec::new();
+        let mut after_file = false;
+        for argument in arguments {
+            match argument.strip_prefix('@').map(&file) {
+                None => expanded.push(Some((argument.clone(), after_file))),
+                Some(Some(text)) => expanded.extend(words(&text).into_iter().map(|word| Some((word, false)))),
+                Some(None) => expanded.push(None),
+            }
+            after_file |= argument.starts_with('@');
+        }
+        let mut arguments = expanded.into_iter();
         let mut runs_file = false;
         while let Some(argument) = arguments.next() {
-            let main = argument.strip_prefix("--module=").or((!argument.starts_with('-')).then_some(&argument));
-            if let Some(main) = main {
-                let is_path = runs_file || main.contains('.');
-                self.main = Some(if is_path { file_name(main).to_owned() } else { main.replace('/', ".") });
+            let Some((argument, after_file)) = argument else {
+                self.incomplete = true;
+                continue;
+            };
+            if let Some(main) = argument.strip_prefix("--module=").or((!argument.starts_with('-')).then_some(&argument))
+            {
+                let main =
+                    if runs_file || main.contains('.') { file_name(main).to_owned() } else { main.replace('/', ".") };
+                // The file may have named the main class when the JVM read it, and this may be a secret argument.
+                let is_sure = !after_file || CLASS_NAME.is_match(&main) || (runs_file && main.ends_with(".jar"));
+                self.main = is_sure.then_some(main);
                 return;
             }
             runs_file |= argument == "-jar";
@@ -128,8 +154,12 @@ impl Launch {
     }
 }
 
+/// Splits as the launcher does: a quote runs to its mate or to the end of the line, and `#` begins a comment.
 fn words(text: &str) -> Vec<String> {
-    shlex::Shlex::new(&text.replace('\r', "")).collect()
+    static WORD: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"#.*|("[^"\n]*"?|'[^'\n]*'?|[^\s"'])+"#).expect("valid"));
+    let found = WORD.find_iter(text).map(|word| word.as_str()).filter(|word| !word.starts_with('#'));
+    found.map(|word| word.trim_end().replace(['"', '\''], "")).collect()
 }
 
 fn file_name(path: &str) -> &str {
@@ -142,7 +172,8 @@ mod tests {
 
     fn launch(line: &str, tool_options: &str) -> Launch {
         let file = |path: &str| match path {
-            "args" => Some("# tuning\r\n-cp 'a b.jar'\r\ncom.acme.Filed\r\n".to_owned()),
+            "args" => Some("# tuning\r\n-Downer=O'Brien\r\n-cp 'a b.jar'\r\ncom.acme.Filed\r\n".to_owned()),
+            "emptied" => Some(String::new()),
             "flags" => Some("+DisableAttachMechanism".to_owned()),
             _ => None,
         };
@@ -153,10 +184,12 @@ mod tests {
     fn the_name_is_the_main_class_or_jar_and_never_an_argument() {
         for (line, main) in [
             ("/usr/bin/java -Dpassword=x -cp lib --add-opens a/b=c com.acme.App secret", Some("com.acme.App")),
-            ("java -jar -Xmx1g /opt/my\\ app/shop.jar secret", Some("shop.jar")),
+            ("java -jar -Xmx1g '/opt/my app/shop.jar' secret", Some("shop.jar")),
             ("java -p mods -m shop/com.acme.App secret", Some("com.acme.App")),
             ("java @args secret", Some("com.acme.Filed")),
             ("java @unreadable secret", None),
+            ("java @emptied secret", None),
+            ("java -cp @unreadable com.acme.App secret", Some("com.acme.App")),
             ("jsvc -user secret com.acme.App", None),
         ] {
             assert_eq!(launch(line, "").main.as_deref(), main, "{line}");
@@ -170,5 +203,7 @@ mod tests {
         assert!(disabled("java -XX:Flags=flags App", ""));
         assert!(!disabled("java -XX:-DisableAttachMechanism App", "-XX:+DisableAttachMechanism"));
         assert!(!disabled("java App -XX:+DisableAttachMechanism", ""));
+        assert!(launch("java @unreadable App", "").incomplete && launch("java -XX:Flags=gone App", "").incomplete);
+        assert!(!launch("java @args @not-a-file", "").incomplete);
     }
 }

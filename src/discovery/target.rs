@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::time::{Duration, UNIX_EPOCH};
 
 use rustix::fs::OFlags;
 
@@ -12,7 +13,7 @@ use super::process::Process;
 use crate::clock;
 use crate::model::snapshot::Identity;
 use crate::model::text::clean;
-use crate::model::{Nanos, Tid, seconds};
+use crate::model::{MILLISECOND, Nanos, Tid, seconds};
 use crate::source::jmx::EMBEDDED_JVM_THREAD;
 use crate::source::kernel::Tasks;
 
@@ -79,19 +80,24 @@ impl Target {
             (None, Some(_)) => return Ok(Finding::Starting),
             (None, None) => return Ok(Finding::Other),
         };
+        let jvm_started = clock::from_boot_ticks(tasks.start_ticks(first_jvm_thread)?);
         let status = process.status("status")?;
         Ok(Finding::HotSpot(Box::new(Self {
             inner_pid: status.nspid.and_then(|pids| pids.last().copied()).unwrap_or(process.pid),
             uid: status.euid,
             process_started: clock::from_boot_ticks(stat.starttime),
-            jvm_started: clock::from_boot_ticks(tasks.start_ticks(first_jvm_thread)?),
+            jvm_started,
             threads_named: named("VM Thread").is_some(),
             process_name: stat.comm,
             // The map was read before the threads were: a JVM that has just started may have made its file since.
             mapped: mapped.and_then(|mapped| {
                 if mapped.counters.is_some() { Some(mapped) } else { MappedFiles::read(&process).ok() }
             }),
-            launch: Launch::read(&process, arguments),
+            launch: Launch::read(
+                &process,
+                arguments,
+                UNIX_EPOCH + Duration::from_nanos(clock::to_wall(jvm_started) + 20 * MILLISECOND),
+            ),
             process,
         })))
     }

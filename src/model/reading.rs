@@ -1,6 +1,6 @@
 //! What the sources read, as plain data.
 
-use super::text::Text;
+use super::text::{Text, clean};
 use super::{JavaId, Nanos, Tid};
 
 /// One kernel task. `name` is read only where it may have changed.
@@ -57,6 +57,17 @@ pub struct RuntimeInfo {
     pub name: Text,
     pub vendor: Text,
     pub version: Text,
+}
+
+impl RuntimeInfo {
+    /// JDK 8's VM has a version of its own, such as 25.121-b15 in 1.8.0_121.
+    pub fn new(vm_name: &str, vm_vendor: &str, vm_version: &str, specification: &str) -> Self {
+        let version = match vm_version.strip_prefix("25.") {
+            Some(update) if specification == "1.8" => format!("1.8.0_{update}"),
+            _ => vm_version.to_owned(),
+        };
+        Self { name: clean(vm_name), vendor: clean(vm_vendor), version: clean(&version) }
+    }
 }
 
 /// Figures that both the counters file and JMX have.

@@ -5,7 +5,6 @@ use std::sync::mpsc::Sender;
 use std::time::Duration;
 
 use super::poller::Poller;
-use super::stop::Stop;
 use super::{Mode, Options};
 use crate::clock;
 use crate::discovery::target::Target;
@@ -18,6 +17,7 @@ use crate::source::attach::{self, Attacher};
 use crate::source::gclog::GcLog;
 use crate::source::jmx::{self, Bridge, JavaHome, Session};
 use crate::source::perfdata::CountersFile;
+use crate::stop::Stop;
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const SLOWEST_RETRY: Duration = Duration::from_secs(30);
@@ -87,7 +87,7 @@ impl<'a> Link<'a> {
             options,
             events,
             stop,
-            attacher: Attacher::new(target),
+            attacher: Attacher::new(target, stop),
             dumps_left,
             wants_log: options.follow_log,
             address: None,

@@ -4,7 +4,6 @@ pub mod link;
 mod poller;
 pub mod recorder;
 mod sampler;
-pub mod stop;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -19,7 +18,6 @@ use tracing::{error_span, info, warn};
 use self::link::{Events, Link};
 use self::recorder::Recording;
 use self::sampler::Sampler;
-use self::stop::Stop;
 use crate::clock;
 use crate::discovery::pods::Pods;
 use crate::discovery::target::Target;
@@ -30,6 +28,7 @@ use crate::model::threads::table::ThreadLimits;
 use crate::model::timeline::Timeline;
 use crate::model::{Nanos, SECOND};
 use crate::source::jmx::JavaHome;
+use crate::stop::Stop;
 
 const DISCOVERY_PACE: Duration = Duration::from_secs(1);
 /// Counters that stood still would read as an idle JVM, so a snapshot this old is withheld.
@@ -150,10 +149,13 @@ fn supervise(selection: Selection, options: &Arc<Options>, fleet: &Arc<Fleet>, s
     } else {
         "Start one, or try `jvmtap demo`"
     };
+    if !selection.is_explicit() {
+        info!("no --pid or --match is set, so every visible JVM is watched");
+    }
     let mut scanner = Scanner::new(selection);
     let mut pods = options.pod_labels_from.clone().map(Pods::new);
     let mut threads: Vec<JoinHandle<()>> = Vec::new();
-    let mut advised = false;
+    let mut empty_scans = 0u64;
     loop {
         let found = scanner.scan(|pid| fleet.jvms.lock().contains_key(&pid));
         if let Some(pods) = &mut pods {
@@ -168,14 +170,14 @@ fn supervise(selection: Selection, options: &Arc<Options>, fleet: &Arc<Fleet>, s
             }
         }
         threads.retain(|thread| !thread.is_finished());
-        let none = fleet.jvms.lock().is_empty();
-        if none && !advised {
+        empty_scans = if fleet.jvms.lock().is_empty() { empty_scans + 1 } else { 0 };
+        // Not at once: a JVM that starts together with jvmtap needs a moment.
+        if empty_scans == 3 {
             info!(
                 "no JVM found; still looking. {advice}. In a container, share the JVM's pid namespace \
                  (shareProcessNamespace in a pod, --pid=container:NAME in Docker)"
             );
         }
-        advised = none;
         fleet.first_scan.set();
         if !stop.sleep(DISCOVERY_PACE) {
             break;

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use super::Options;
 use super::link::{Event, Events};
-use super::stop::Stop;
 use crate::clock;
 use crate::discovery::target::Target;
 use crate::model::pauses::kinds;
@@ -14,6 +13,7 @@ use crate::model::{Nanos, SECOND};
 use crate::source::jmx::{BeanReader, Session, Subscription, ThreadReader, Wanted};
 use crate::source::kernel::Tasks;
 use crate::source::perfdata::CountersFile;
+use crate::stop::Stop;
 
 /// How long a fetch waits in the target, and so how long stopping may take.
 const FETCH_TIMEOUT: Duration = Duration::from_secs(2);

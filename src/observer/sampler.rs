@@ -50,9 +50,8 @@ impl Sampler {
     pub fn new(target: Arc<Target>, options: Arc<Options>, observed: Arc<Observed>) -> io::Result<Self> {
         let threads = ThreadTable::new(&target.process_name, options.limits);
         let collects_alone = target.is_jdk8() || target.launch.has_flag("UseConcMarkSweepGC");
-        let mut ledger = Ledger::new(observed.identity.clone(), threads, collects_alone);
+        let ledger = Ledger::new(observed.identity.clone(), threads, collects_alone);
         let counters = CountersFile::open(&target);
-        ledger.current.runtime = counters.as_ref().ok().and_then(CountersFile::runtime);
         Ok(Self {
             tasks: Tasks::open(&target.process)?,
             recorder: options.recording.as_ref().map(|recording| Recorder::new(observed.clone(), recording)),
@@ -241,6 +240,10 @@ impl Sampler {
             self.counters = Err(problem.clone());
         }
         self.ledger.set_counters(reading.ok());
+        // The JVM writes its properties late in its start, after any Java agent has run.
+        if let (None, Ok(file)) = (&self.ledger.current.runtime, &self.counters) {
+            self.ledger.current.runtime = file.runtime();
+        }
         self.set_status(Source::Perfdata, status);
     }
 
@@ -255,7 +258,7 @@ impl Sampler {
             Some(_) if !known && self.target.process.has_exited() => {}
             None if recovered => info!(source = source_name, "the source is up"),
             None => {}
-            Some(problem) if known || problem.reason == Reason::Starting => {}
+            Some(problem) if known || problem.reason.is_passing() => {}
             Some(problem) if problem.reason.is_expected() => {
                 info!(source = source_name, reason = problem.reason.code(), "{problem}")
             }

@@ -178,3 +178,14 @@ fn ignores_the_host_that_the_target_advertises() {
     let peers = wait_for("a connection", || Some(procfs::tcp_peers(tap.pid())).filter(|peers| !peers.is_empty()));
     assert!(peers.iter().all(|&peer| peer.is_loopback() && peer != Ipv4Addr::new(127, 0, 0, 2)), "{peers:?}");
 }
+
+#[test]
+fn never_signals_a_jvm_whose_options_are_unknown() {
+    let folder = crate::support::scratch();
+    let file = folder.path().join("options");
+    fs::write(&file, "-XX:+DisableAttachMechanism\n").unwrap();
+    let mut jvm = Jvm::builder().without_counters_file().flags(&[&format!("@{}", file.display())]).start();
+    fs::remove_file(file).unwrap();
+    Tap::watching(&jvm).start().wait_for_problem("attach", "options_unknown");
+    jvm.assert_never_signalled();
+}

@@ -12,7 +12,8 @@ fn assert_matches_gc_threads(tap: &mut Tap, jvm: &Jvm, collector: Collector) -> 
     // Read anew each time, because a concurrent cycle may still be finishing.
     let expected = || {
         // Beside a concurrent collector, much of the VM thread's time is not for GC.
-        let low = if collector.is_concurrent() { threads.worker_seconds() } else { threads.seconds() };
+        let low =
+            if collector.is_concurrent() { threads.worker_seconds() } else { threads.seconds() - threads.dump_seconds };
         accepted(low, threads.seconds())
     };
     let what = format!("GC CPU in {:.3?} (VM thread: {:.3})", expected(), threads.vm_thread_seconds());
@@ -105,6 +106,28 @@ fn is_accurate_without_a_counters_file() {
         jvm.exercise_gc();
         assert_matches_gc_threads(&mut tap, &jvm, collector);
     }
+}
+
+/// Beside workers the VM thread sleeps through most of a pause, so time alone would overrate its part.
+#[test]
+fn leaves_out_thread_dumps_between_collections() {
+    let mut jvm = Jvm::builder().start();
+    jvm.send("park deep- 200 WAITING");
+    let mut tap = Tap::watching(&jvm).passive().start();
+    tap.catch_up_with(&jvm);
+    jvm.exercise_gc();
+    let threads = GcThreads::of(&jvm);
+    let mut collecting = threads.vm_thread_seconds();
+    while threads.vm_thread_seconds() < 0.7 {
+        jvm.send("dump-threads 10");
+        let before = threads.vm_thread_seconds();
+        jvm.send("allocate 100");
+        collecting += threads.vm_thread_seconds() - before;
+    }
+
+    let gc_cpu = tap.catch_up_with(&jvm).value(GC_CPU);
+    let expected = accepted(threads.worker_seconds(), threads.worker_seconds() + collecting);
+    assert!(expected.contains(&gc_cpu), "{gc_cpu} is outside {expected:?}");
 }
 
 /// Under Serial, the VM thread does both the collections and the dumps.

@@ -4,6 +4,10 @@ use crate::model::Nanos;
 use crate::model::pauses::kinds;
 use crate::model::reading::Counters;
 
+/// Where workers collect, the VM thread sleeps through most of a pause. This is about how much of it it runs for,
+/// and stands in for the truth only where pauses and other operations fall into the same reading.
+const BUSY_BESIDE_WORKERS: f64 = 0.15;
+
 /// What the counters file says of the VM thread's operations.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Operations {
@@ -12,8 +16,6 @@ pub struct Operations {
     pause_time: Nanos,
     pauses: u64,
     in_pause: bool,
-    /// Serial and Parallel can run two collections in one safepoint, so their counts cannot be compared.
-    one_pause_a_safepoint: bool,
 }
 
 impl Operations {
@@ -25,9 +27,6 @@ impl Operations {
             pause_time: collectors.iter().fold(0, |sum, (_, collector)| sum.saturating_add(collector.time)),
             pauses: collectors.iter().fold(0, |sum, (_, collector)| sum.saturating_add(collector.invocations)),
             in_pause: collectors.iter().any(|(_, collector)| collector.in_progress()),
-            one_pause_a_safepoint: collectors
-                .iter()
-                .all(|(label, _)| label.starts_with("G1") || label.starts_with("ZGC")),
         })
     }
 }
@@ -53,8 +52,12 @@ impl VmShare {
         let ran = vm_cpu.saturating_sub(self.vm_cpu);
         let workers_rested = worker_cpu > 0 && worker_cpu == self.worker_cpu;
         self.estimate += match operations {
-            Some(now) => gc_part(ran, std::mem::replace(&mut self.operations, now), now),
+            Some(now) => gc_part(ran, std::mem::replace(&mut self.operations, now), now, worker_cpu > 0),
             None if workers_rested && !self.collects_alone => 0,
+            // Nothing tells of the time before jvmtap came, so the workers' past bounds the VM thread's.
+            None if self.vm_cpu == 0 && worker_cpu > 0 && !self.collects_alone => {
+                ran.min((worker_cpu as f64 * BUSY_BESIDE_WORKERS) as Nanos)
+            }
             None => ran,
         };
         (self.vm_cpu, self.worker_cpu) = (vm_cpu, worker_cpu);
@@ -69,19 +72,24 @@ impl VmShare {
     }
 }
 
-fn gc_part(ran: Nanos, before: Operations, now: Operations) -> Nanos {
-    let pause_time = now.pause_time.saturating_sub(before.pause_time);
-    let other_time = now.time.saturating_sub(before.time).saturating_sub(pause_time);
-    let only_pauses = now.safepoints.saturating_sub(before.safepoints) <= now.pauses.saturating_sub(before.pauses);
-    if pause_time == 0 && !now.in_pause {
-        0
-    } else if only_pauses && now.one_pause_a_safepoint {
-        ran
-    } else if now.in_pause {
-        // The pause under way is in neither total yet.
-        ran.saturating_sub(other_time)
-    } else {
-        (ran as f64 * pause_time as f64 / (pause_time + other_time) as f64) as Nanos
+fn gc_part(ran: Nanos, before: Operations, now: Operations, has_workers: bool) -> Nanos {
+    let pause_time = now.pause_time.saturating_sub(before.pause_time) as f64;
+    let mut other_time = (now.time.saturating_sub(before.time) as f64 - pause_time).max(0.0);
+    let mut busy_time = pause_time;
+    if has_workers {
+        // Time outside the pauses is the collections' own prologue, unless there were safepoints for something else.
+        // Serial's counts cannot tell, because it often runs two collections in one safepoint.
+        let safepoints = now.safepoints.saturating_sub(before.safepoints);
+        let others = safepoints.saturating_sub(now.pauses.saturating_sub(before.pauses));
+        other_time *= (4.0 * others as f64 / safepoints.max(1) as f64).min(1.0);
+        busy_time *= BUSY_BESIDE_WORKERS;
+    }
+    // Other operations cannot have used more CPU than they lasted. A pause under way is in neither total yet.
+    let at_least = ran.saturating_sub(other_time as Nanos);
+    match pause_time > 0.0 {
+        true => at_least.max((ran as f64 * busy_time / (busy_time + other_time)) as Nanos),
+        false if now.in_pause => at_least,
+        false => 0,
     }
 }
 
@@ -100,6 +108,21 @@ mod tests {
         assert_eq!(share.advance(400, 0, serial(400, 100, false)), 100, "only thread dumps");
         assert_eq!(share.advance(500, 0, serial(600, 150, false)), 125, "a quarter of the time was GC");
         assert_eq!(share.advance(900, 0, serial(600, 150, true)), 525, "a long pause counts while it lasts");
+    }
+
+    #[test]
+    fn a_vm_thread_that_sleeps_through_pauses_is_not_charged_for_dumps_beside_them() {
+        let mut share = VmShare::new(false);
+        let operations = |time, safepoints, pause_time, pauses| {
+            Some(Operations { time, safepoints, pause_time, pauses, in_pause: false })
+        };
+        assert_eq!(share.advance(100, 900, operations(1_050, 5, 1_000, 5)), 100, "only pauses");
+        assert_eq!(share.advance(1_050, 1_800, operations(2_900, 20, 2_000, 10)), 100 + 142);
+    }
+
+    #[test]
+    fn without_counters_a_long_past_of_dumps_is_not_taken_for_gc() {
+        assert_eq!(VmShare::new(false).advance(9_000, 100, None), 15);
     }
 
     #[test]

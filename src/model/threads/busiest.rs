@@ -1,12 +1,15 @@
 //! Which threads get a series of their own.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use crate::model::Nanos;
 use crate::model::text::Text;
+use crate::model::{JavaId, Nanos, Tid};
 
-/// A thread's name, and its Java id or else its kernel id.
-pub type ThreadKey = (Text, i64);
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum ThreadKey {
+    Java(JavaId),
+    Kernel(Tid),
+}
 
 /// A newcomer must be this much busier than a listed thread to take its place.
 const INCUMBENT_ADVANTAGE: f64 = 2.0;
@@ -23,6 +26,7 @@ pub struct BusyThread {
 }
 
 struct Entry {
+    name: Text,
     cpu: Nanos,
     load: f64,
     listed: bool,
@@ -39,13 +43,14 @@ impl Busiest {
     }
 
     /// Takes every live thread with its clock, and returns those to list, busiest first.
-    pub fn rank(&mut self, threads: impl Iterator<Item = (ThreadKey, Nanos)>) -> Vec<BusyThread> {
+    pub fn rank(&mut self, threads: impl Iterator<Item = (ThreadKey, Text, Nanos)>) -> Vec<BusyThread> {
         let before = std::mem::take(&mut self.entries);
         self.entries.reserve(before.len());
-        for (key, cpu) in threads {
-            let old = before.get(&key).unwrap_or(&Entry { cpu: 0, load: 0.0, listed: false });
-            let load = old.load * MEMORY + cpu.saturating_sub(old.cpu) as f64 * (1.0 - MEMORY);
-            self.entries.insert(key, Entry { cpu: cpu.max(old.cpu), load, listed: old.listed });
+        for (key, name, cpu) in threads {
+            let (old_cpu, old_load, listed) =
+                before.get(&key).map_or((0, 0.0, false), |old| (old.cpu, old.load, old.listed));
+            let load = old_load * MEMORY + cpu.saturating_sub(old_cpu) as f64 * (1.0 - MEMORY);
+            self.entries.insert(key, Entry { name, cpu: cpu.max(old_cpu), load, listed });
         }
 
         let score = |entry: &Entry| if entry.listed { entry.load * INCUMBENT_ADVANTAGE + NOISE } else { entry.load };
@@ -54,8 +59,16 @@ impl Busiest {
         for (place, (_, entry)) in ranked.iter_mut().enumerate() {
             entry.listed = place < self.limit;
         }
-        let listed = ranked.into_iter().take(self.limit);
-        listed.map(|((name, id), entry)| BusyThread { name: name.clone(), id: *id, cpu: entry.cpu }).collect()
+        let listed = ranked.into_iter().take(self.limit).map(|(key, entry)| {
+            let id = match *key {
+                ThreadKey::Java(id) => id,
+                ThreadKey::Kernel(tid) => tid.into(),
+            };
+            BusyThread { name: entry.name.clone(), id, cpu: entry.cpu }
+        });
+        // The two kinds of id can coincide, and a series must not appear twice.
+        let mut labels = HashSet::new();
+        listed.filter(|thread| labels.insert((thread.name.clone(), thread.id))).collect()
     }
 }
 
@@ -67,8 +80,13 @@ mod tests {
     #[test]
     fn only_a_much_busier_thread_displaces_a_listed_one() {
         let mut busiest = Busiest::new(1);
-        let mut top =
-            |a, b| busiest.rank([(("a".into(), 1), a * SECOND), (("b".into(), 2), b * SECOND)].into_iter())[0].id;
+        let mut top = |a, b| {
+            busiest.rank(
+                [(ThreadKey::Java(1), "a".into(), a * SECOND), (ThreadKey::Java(2), "b".into(), b * SECOND)]
+                    .into_iter(),
+            )[0]
+            .id
+        };
         assert_eq!(top(10, 9), 1);
         assert_eq!(top(20, 22), 1);
         assert_eq!(top(21, 80), 2);

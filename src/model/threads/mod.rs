@@ -2,6 +2,7 @@
 
 pub mod busiest;
 pub mod matching;
+mod naming;
 pub mod pools;
 pub mod role;
 pub mod roster;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::matching::{self, Bracket, JavaClock};
+use super::naming::Renames;
 use super::pools::fold;
 use crate::model::reading::{ThreadInfo, ThreadState};
 use crate::model::text::Text;
@@ -19,11 +20,14 @@ pub struct JavaThread {
     /// The clock when `info` was read: the kernel's if `tid` is known, else JMX's.
     pub cpu: Option<Nanos>,
     pub allocated: Option<u64>,
+    renames: Renames,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Roster {
     pub read_at: Nanos,
+    /// By all threads ever, where the JVM offers that. Read before the threads' own figures.
+    pub total_allocated: Option<u64>,
     pub threads: BTreeMap<JavaId, JavaThread>,
     /// The pools of tasks that could not be told from their siblings.
     pub unmatched_pools: HashMap<Tid, Text>,
@@ -70,11 +74,16 @@ impl Roster {
     /// Records an answer about `id`; `None` means that it has ended. `clocks` were read before the question.
     pub fn update(&mut self, id: JavaId, info: Option<ThreadInfo>, clocks: &HashMap<Tid, Nanos>) {
         let old = self.threads.remove(&id);
-        let Some(info) = info else { return };
+        let Some(mut info) = info else { return };
+        let mut renames = Renames::default();
+        if let Some(old) = &old {
+            renames = old.renames;
+            info.name = renames.steady(&old.info.name, info.name);
+        }
         let (tid, allocated) = old.as_ref().map_or((None, None), |old| (old.tid, old.allocated));
         let pool = old.filter(|old| old.info.name == info.name).map_or_else(|| fold(&info.name, false), |old| old.pool);
         let cpu = tid.and_then(|tid| clocks.get(&tid).copied());
-        self.threads.insert(id, JavaThread { info, pool, tid, cpu, allocated });
+        self.threads.insert(id, JavaThread { info, pool, tid, cpu, allocated, renames });
     }
 
     pub fn set_allocated(&mut self, id: JavaId, bytes: u64) {

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::busiest::{Busiest, BusyThread};
+use super::busiest::{Busiest, BusyThread, ThreadKey};
+use super::naming::Renames;
 use super::pools::{PoolTotals, Pools, UNATTRIBUTED, fold};
 use super::role::Role;
 use super::roster::Roster;
@@ -51,6 +52,7 @@ struct Task {
     name: Text,
     pool: Text,
     naming: Naming,
+    renames: Renames,
     /// Whether the name is one that JMX could improve on.
     vague: bool,
     role: Role,
@@ -69,7 +71,7 @@ pub struct ThreadTable {
     clocks: RoleClocks,
     pools: Pools,
     busiest: Busiest,
-    unattributed: Nanos,
+    unattributed: PoolTotals,
     roster: Option<Arc<Roster>>,
     allocated: HashMap<JavaId, u64>,
 }
@@ -83,7 +85,7 @@ impl ThreadTable {
             clocks: RoleClocks::default(),
             pools: Pools::new(limits.max_pools),
             busiest: Busiest::new(limits.top_threads),
-            unattributed: 0,
+            unattributed: PoolTotals::default(),
             roster: None,
             allocated: HashMap::new(),
         }
@@ -127,6 +129,7 @@ impl ThreadTable {
             name: Text::default(),
             pool: "*".into(),
             naming,
+            renames: Renames::default(),
             vague: true,
             role: Role::Application,
             cpu: 0,
@@ -162,6 +165,9 @@ impl ThreadTable {
                 *counted = bytes.max(*counted);
             }
         }
+        let in_pools = self.pools.totals().values().filter_map(|pool| pool.allocated).fold(0, u64::saturating_add);
+        self.unattributed.allocated =
+            self.unattributed.allocated.max(roster.total_allocated.map(|total| total.saturating_sub(in_pools)));
         for (tid, pool) in &roster.unmatched_pools {
             if let Some(task) = self.tasks.get_mut(tid).filter(|task| task.vague) {
                 task.pool = pool.clone();
@@ -184,10 +190,10 @@ impl ThreadTable {
             self.pools.add_cpu(&task.pool, task.cpu - task.credited);
             task.credited = task.cpu;
             match task.naming {
-                Naming::Java(id) => clocks.push(((task.name.clone(), id), task.cpu)),
+                Naming::Java(id) => clocks.push((ThreadKey::Java(id), task.name.clone(), task.cpu)),
                 // With JMX, this task is either no Java thread or is listed below with JMX's clock.
                 _ if self.roster.is_some() && !task.role.is_hidden_from_java() => {}
-                _ => clocks.push(((task.name.clone(), i64::from(tid)), task.cpu)),
+                _ => clocks.push((ThreadKey::Kernel(tid), task.name.clone(), task.cpu)),
             }
             if self.roster.is_none() {
                 *report.pool_states.entry((self.pools.admit(&task.pool), ThreadState::Unknown)).or_default() += 1;
@@ -199,13 +205,13 @@ impl ThreadTable {
                 *states.entry(thread.info.state).or_default() += 1;
                 *report.pool_states.entry((self.pools.admit(&thread.pool), thread.info.state)).or_default() += 1;
                 if let (None, Some(cpu)) = (thread.tid, thread.cpu) {
-                    clocks.push(((thread.info.name.clone(), thread.info.id), cpu));
+                    clocks.push((ThreadKey::Java(thread.info.id), thread.info.name.clone(), cpu));
                 }
             }
         }
-        self.unattributed = self.unattributed.max(process_cpu.saturating_sub(self.clocks.0.iter().sum()));
+        self.unattributed.cpu = self.unattributed.cpu.max(Some(process_cpu.saturating_sub(self.clocks.0.iter().sum())));
         report.pools = self.pools.totals().clone();
-        report.pools.insert(UNATTRIBUTED.into(), PoolTotals { cpu: Some(self.unattributed), allocated: None });
+        report.pools.insert(UNATTRIBUTED.into(), self.unattributed);
         report.busiest = self.busiest.rank(clocks.into_iter());
         report
     }
@@ -229,7 +235,7 @@ impl ThreadTable {
         let from_kernel = |naming: Naming| matches!(naming, Naming::Fresh | Naming::Kernel);
         let unchanged =
             *task.name == *name && (task.naming == naming || from_kernel(task.naming) && from_kernel(naming));
-        task.naming = naming;
+        let renamed_itself = std::mem::replace(&mut task.naming, naming) == Naming::Kernel && naming == Naming::Kernel;
         if unchanged {
             return;
         }
@@ -241,8 +247,8 @@ impl ThreadTable {
         };
         let cut = from_kernel(naming) && name.len() >= KERNEL_NAME_BYTES;
         task.vague = from_kernel(naming) && !role.is_hidden_from_java() && (cut || name == self.process_name);
-        task.name = clean(name);
-        task.pool = fold(name, cut);
+        task.name = if renamed_itself { task.renames.steady(&task.name, clean(name)) } else { clean(name) };
+        task.pool = fold(&task.name, cut);
         self.clocks.0[task.role as usize] -= task.cpu;
         self.clocks.0[role as usize] += task.cpu;
         task.role = role;

@@ -36,6 +36,9 @@ pub fn may_signal(target: &Target, stale_socket: bool) -> Result<(), Problem> {
     if target.process.is_stopped() {
         return Err(Reason::Stopped.into());
     }
+    if target.launch.incomplete && CountersFile::open(target).is_err() {
+        return Err(Reason::OptionsUnknown.into());
+    }
     // A running listener makes a new socket only from JDK 11 on, and only if nothing has the old one's name.
     if (target.is_jdk8() || stale_socket) && is_listening(target).map_err(unknown)? {
         return Err(Reason::SocketDeleted.into());

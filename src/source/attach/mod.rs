@@ -21,6 +21,7 @@ use crate::model::status::{Problem, Reason};
 use crate::model::text::Text;
 use crate::model::{Nanos, SECOND, Tid};
 use crate::source::kernel::Tasks;
+use crate::stop::Stop;
 
 const MAX_SIGNALS: u32 = 3;
 /// A long GC pause delays the answer, and a signal that is handled after the trigger has gone prints a thread dump.
@@ -33,6 +34,7 @@ pub struct Attacher<'a> {
     target: &'a Target,
     signals_sent: u32,
     next_signal_at: Nanos,
+    stop: &'a Stop,
 }
 
 fn no_answer(error: io::Error) -> Problem {
@@ -56,8 +58,8 @@ pub fn farewell(target: &Target, line: &str) -> Result<(), Problem> {
 }
 
 impl<'a> Attacher<'a> {
-    pub fn new(target: &'a Target) -> Self {
-        Self { target, signals_sent: 0, next_signal_at: 0 }
+    pub fn new(target: &'a Target, stop: &'a Stop) -> Self {
+        Self { target, stop, signals_sent: 0, next_signal_at: 0 }
     }
 
     /// Starts the JDK's local management agent unless it runs already, and returns its JMX address.
@@ -104,7 +106,11 @@ impl<'a> Attacher<'a> {
                 Socket::Open(stream) => return Ok(stream),
                 found => matches!(found, Socket::Stale),
             };
-            if self.signals_sent >= MAX_SIGNALS || clock::now() < self.next_signal_at || clock::now() > give_up_at {
+            if self.signals_sent >= MAX_SIGNALS
+                || clock::now() < self.next_signal_at
+                || clock::now() > give_up_at
+                || self.stop.is_set()
+            {
                 return Err(Reason::NoAnswer.into());
             }
             if trigger.is_some() {
@@ -132,6 +138,8 @@ impl<'a> Attacher<'a> {
                 || process.status("status").is_ok_and(|status| status.shdpnd & guard::SIGQUIT_BIT != 0)
             {
                 deadline = clock::now() + ANSWER_TIME;
+            } else if self.stop.is_set() {
+                deadline = deadline.min(clock::now() + 2 * SECOND);
             }
         }
         self.next_signal_at = clock::now() + FIRST_BACK_OFF * 5u64.pow(self.signals_sent - 1);

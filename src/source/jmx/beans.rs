@@ -45,6 +45,7 @@ struct Attributes {
     vm_name: String,
     vm_vendor: String,
     vm_version: String,
+    spec_version: String,
 }
 
 fn usage(usage: Option<Usage>) -> MemoryUsage {
@@ -99,12 +100,8 @@ impl BeanReader {
             beans.activity.compilation_time = compiler.total_compilation_time.millis_as_nanos();
         }
         if wanted.runtime {
-            let vm = get("java.lang:type=Runtime", "VmName,VmVendor,VmVersion")?;
-            beans.runtime = Some(RuntimeInfo {
-                name: clean(&vm.vm_name),
-                vendor: clean(&vm.vm_vendor),
-                version: clean(&vm.vm_version),
-            });
+            let vm = get("java.lang:type=Runtime", "VmName,VmVendor,VmVersion,SpecVersion")?;
+            beans.runtime = Some(RuntimeInfo::new(&vm.vm_name, &vm.vm_vendor, &vm.vm_version, &vm.spec_version));
         }
         (beans.collectors, beans.read_at) = self.read_collectors(session)?;
         let memory = get(

@@ -63,16 +63,18 @@ impl JavaHome {
     pub fn find(configured: Option<&Path>) -> Result<Self, Problem> {
         let on_path = || Some(which::which("java").ok()?.canonicalize().ok()?.ancestors().nth(2)?.to_owned());
         let from_variable = || std::env::var_os("JAVA_HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
-        let home = configured.map(Path::to_owned).or_else(from_variable).or_else(on_path);
-        let home =
-            Self(home.ok_or_else(|| {
-                Reason::NoJavaRuntime.because("no libjvm: JAVA_HOME is not set and java is not on PATH")
-            })?);
-        if home.libjvm().is_file() {
-            Ok(home)
-        } else {
-            Err(Reason::NoJavaRuntime.because(format!("there is no {}", home.libjvm().display())))
-        }
+        let candidates: Vec<PathBuf> = match configured {
+            Some(home) => vec![home.to_owned()],
+            // Where the applications run on JDK 8, JAVA_HOME names that, which is too old to embed.
+            None => from_variable().into_iter().chain(on_path()).collect(),
+        };
+        let tried: Vec<_> = candidates.iter().map(|home| home.display().to_string()).collect();
+        candidates.into_iter().map(Self).find(|home| home.libjvm().is_file()).ok_or_else(|| {
+            Reason::NoJavaRuntime.because(match tried.is_empty() {
+                true => "no libjvm: JAVA_HOME is not set and java is not on PATH".to_owned(),
+                false => format!("there is no lib/server/libjvm.so in {}", tried.join(" or ")),
+            })
+        })
     }
 
     pub fn java(&self) -> PathBuf {

@@ -27,6 +27,7 @@ struct Attributes {
     peak_thread_count: Figure,
     total_started_thread_count: Figure,
     current_thread_cpu_time: Figure,
+    total_thread_allocated_bytes: Figure,
     thread_cpu_time_enabled: bool,
     thread_allocated_memory_enabled: bool,
     all_thread_ids: Vec<JavaId>,
@@ -53,7 +54,7 @@ impl ThreadReader {
     /// Brings the roster up to date, and returns the thread counts.
     pub fn poll(&mut self, session: &Session, tasks: &Tasks) -> Result<Activity, Problem> {
         let read_at = clock::now();
-        let names = "ThreadCount,DaemonThreadCount,PeakThreadCount,TotalStartedThreadCount,ThreadCpuTimeEnabled,ThreadAllocatedMemoryEnabled";
+        let names = "ThreadCount,DaemonThreadCount,PeakThreadCount,TotalStartedThreadCount,ThreadCpuTimeEnabled,ThreadAllocatedMemoryEnabled,TotalThreadAllocatedBytes";
         let bean: Attributes = session.attributes(BEAN, names)?;
         let activity = Activity {
             threads_live: bean.thread_count.0,
@@ -89,6 +90,7 @@ impl ThreadReader {
             self.join_new_threads(session, tasks, &clocks)?;
         }
         self.roster.read_at = read_at;
+        self.roster.total_allocated = bean.total_thread_allocated_bytes.0;
         self.population = population;
         Ok(activity)
     }

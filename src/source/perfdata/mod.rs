@@ -65,13 +65,13 @@ impl CountersFile {
     }
 
     pub fn runtime(&self) -> Option<RuntimeInfo> {
-        let property =
-            |name: &str| self.index.text(&self.bytes, &format!("java.property.{name}")).map(|text| clean(&text));
-        Some(RuntimeInfo {
-            name: property("java.vm.name")?,
-            vendor: property("java.vm.vendor")?,
-            version: property("java.version")?,
-        })
+        let property = |name: &str| self.index.text(&self.bytes, &format!("java.property.java.vm.{name}"));
+        Some(RuntimeInfo::new(
+            &property("name")?,
+            &property("vendor")?,
+            &property("version")?,
+            &property("specification.version")?,
+        ))
     }
 
     pub fn refuses_attach(&self) -> bool {

@@ -13,12 +13,15 @@ pub struct GcThreads {
     pid: u32,
     workers: Vec<u32>,
     vm_thread: u32,
+    /// What this oracle's own dump cost the VM thread, which is no GC.
+    pub dump_seconds: f64,
 }
 
 impl GcThreads {
     /// Attaches to the JVM. Call it after the workload, because workers are started on demand.
     pub fn of(jvm: &Jvm) -> GcThreads {
         let pid = jvm.pid.to_string();
+        let before = procfs::thread_clocks(jvm.pid);
         let dump = run(command(jvm.jdk.tool("jcmd")).args(["-J-XX:TieredStopAtLevel=1", &pid, "Thread.print"]));
         let heading = Regex::new(r#"(?m)^"(.+)" (#\d+ )?.* nid=(0x)?([0-9a-f]+) "#).unwrap();
         let (mut workers, mut vm_thread) = (Vec::new(), None);
@@ -33,7 +36,10 @@ impl GcThreads {
                 _ => {}
             }
         }
-        GcThreads { pid: jvm.pid, workers, vm_thread: vm_thread.unwrap_or_else(|| panic!("no VM thread in {dump}")) }
+        let vm_thread = vm_thread.unwrap_or_else(|| panic!("no VM thread in {dump}"));
+        let dump_seconds = procfs::thread_cpu_seconds(jvm.pid, vm_thread)
+            - before.iter().find(|(tid, _)| *tid == vm_thread).unwrap().1;
+        GcThreads { pid: jvm.pid, workers, vm_thread, dump_seconds }
     }
 
     pub fn worker_seconds(&self) -> f64 {

@@ -94,3 +94,13 @@ fn parse_address(hex: &str) -> IpAddr {
         Err(_) => Ipv4Addr::from(word(0)).into(),
     }
 }
+
+/// Each thread's id and CPU seconds. One that ends meanwhile is left out.
+pub fn thread_clocks(pid: u32) -> Vec<(u32, f64)> {
+    let clock = |task: std::fs::DirEntry| {
+        let nanos: f64 =
+            std::fs::read_to_string(task.path().join("schedstat")).ok()?.split(' ').next()?.parse().ok()?;
+        Some((task.file_name().to_str()?.parse().ok()?, nanos / 1e9))
+    };
+    std::fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten().filter_map(clock).collect()
+}
