@@ -17,7 +17,7 @@ use crate::source::jmx::JavaHome;
 const CLASSES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/demo.rs"));
 const PACE: Duration = Duration::from_secs(2);
 
-pub fn run(mut settings: Settings, java_variables: JavaVariables) -> anyhow::Result<()> {
+pub fn run(settings: Settings, java_variables: JavaVariables) -> anyhow::Result<()> {
     let java_home = JavaHome::find(settings.java_home.as_deref());
     let java =
         java_home.ok().context("the demo needs Java 11 or newer; install it, and set JAVA_HOME or --java-home")?.java();
@@ -37,7 +37,7 @@ pub fn run(mut settings: Settings, java_variables: JavaVariables) -> anyhow::Res
         .spawn()
         .with_context(|| format!("cannot run {}", java.display()))?;
 
-    (settings.pid, settings.r#match) = (vec![jvm.id() as i32], None);
+    let mut settings = settings.only(Some(jvm.id() as i32));
     settings.attach_delay = settings.attach_delay.min(Duration::from_secs(1));
     settings.interval = settings.interval.min(PACE);
     settings.jmx_interval = settings.jmx_interval.min(5 * PACE);
@@ -50,9 +50,9 @@ pub fn run(mut settings: Settings, java_variables: JavaVariables) -> anyhow::Res
     outcome
 }
 
-async fn narrate(Running { address, fleet }: Running, jvm: &mut Child) -> anyhow::Result<()> {
+async fn narrate(Running { url, fleet }: Running, jvm: &mut Child) -> anyhow::Result<()> {
     println!("Watching a sample JVM (pid {}). Press Ctrl-C to stop.", jvm.id());
-    println!("  status:  http://{address}/\n  metrics: http://{address}/metrics");
+    println!("  status:  {url}/\n  metrics: {url}/metrics");
     let mut told = false;
     loop {
         tokio::time::sleep(PACE).await;
@@ -72,8 +72,7 @@ fn first_reading(jvm: &Snapshot) -> Option<String> {
         return None;
     }
     let (gc, process) = (seconds(jvm.gc_cpu?.0), seconds(jvm.process_cpu?));
-    let (pauses, paused) =
-        jvm.pauses.iter().fold((0, 0), |(count, sum), (_, pauses)| (count + pauses.count, sum + pauses.sum));
+    let (pauses, paused) = jvm.pause_totals()?;
     let share = 100.0 * gc / process;
     Some(format!(
         "So far: GC CPU {gc:.2} s of the JVM's {process:.2} s ({share:.0}%), and {:.2} s in {pauses} pauses.",

@@ -17,3 +17,13 @@ pub fn start(settings: &Settings) {
         LogFormat::Json => logger.json().flatten_event(true).with_span_list(false).init(),
     }
 }
+
+/// Only warnings, and without time stamps.
+pub fn start_for_person() {
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_max_level(Level::WARN)
+        .with_target(false)
+        .without_time()
+        .init();
+}

@@ -1,19 +1,23 @@
 //! The commands.
 
 mod demo;
+mod doctor;
 mod keep_alive;
 mod logging;
+mod run;
 mod serve;
+mod stacks;
 mod telemetry;
+mod top;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::config::Settings;
-use crate::config::layers::{Layers, ignoring_case};
+use crate::config::layers::{Layers, ignoring_case, showing_only};
 use crate::source::jmx;
 
 const BAD_SETTINGS: u8 = 2;
@@ -42,12 +46,29 @@ enum Command {
     Serve(Settings),
     /// Start a sample JVM with a visible GC cost, and watch it
     Demo(Settings),
+    /// List the JVMs, which sources work for each, and the remedy for those that do not. Changes nothing
+    Doctor(OneOrAll),
+    /// Show CPU by component, pauses and the busiest threads, live
+    Top(OneOrAll),
+    /// Sample the stacks of a JVM's busiest threads, weighted by CPU
+    Stacks(stacks::Arguments),
+    /// Run a command, and then say where its JVM's CPU went
+    Run(run::Arguments),
     /// Run the daemon, and start it again whenever it ends; for a container that must stay up
     KeepAlive {
         /// The daemon's flags
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         flags: Vec<OsString>,
     },
+}
+
+#[derive(Args)]
+struct OneOrAll {
+    /// Only this JVM
+    #[arg(value_name = "PID", value_parser = clap::value_parser!(i32).range(1..))]
+    process: Option<i32>,
+    #[command(flatten)]
+    settings: Settings,
 }
 
 /// The variables with JVM options, which are kept from the embedded JVM and given back to child processes.
@@ -74,6 +95,19 @@ pub fn main() -> ExitCode {
             start_logging(&settings);
             demo::run(settings, java_variables)
         }
+        Command::Doctor(OneOrAll { process, settings }) => {
+            logging::start_for_person();
+            doctor::run(&settings.only(process))
+        }
+        Command::Stacks(arguments) => {
+            logging::start_for_person();
+            stacks::run(arguments)
+        }
+        // These two keep no log: the terminal is the screen's, or the command's.
+        Command::Top(OneOrAll { process, settings }) => top::run(settings.only(process)),
+        Command::Run(arguments) => {
+            return run::run(arguments, java_variables).unwrap_or_else(|error| fail(&error, ExitCode::FAILURE));
+        }
         Command::KeepAlive { flags } => {
             logging::start(&daemon_settings(&flags).unwrap_or(cli.settings));
             keep_alive::run(&flags, java_variables)
@@ -85,7 +119,11 @@ pub fn main() -> ExitCode {
 
 /// The flags are read twice: first for the file's name, then with the file and the variables beneath them.
 fn parse() -> anyhow::Result<(Cli, Vec<String>)> {
-    let command = ignoring_case(Cli::command());
+    let command = ignoring_case(Cli::command())
+        .mut_subcommand("doctor", showing_only(&["config", "match", "mode", "java_home"]))
+        .mut_subcommand("top", showing_only(&["config", "match", "mode", "attach_delay", "java_home"]))
+        .mut_subcommand("stacks", showing_only(&["attach_delay", "java_home"]))
+        .mut_subcommand("run", showing_only(&["mode"]));
     let flags = command.clone().get_matches();
     if flags.subcommand_name() == Some("keep-alive") {
         // Bad settings are the daemon's to report, and must not end its parent.

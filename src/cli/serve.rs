@@ -1,22 +1,24 @@
 //! The daemon.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 
+use anyhow::{Context, bail};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::signal::unix::{SignalKind, signal};
+use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
+use super::BadSettings;
 use super::telemetry::Telemetry;
 use crate::config::Settings;
 use crate::observer::{Fleet, Mode, Supervisor};
 use crate::otlp::SharedTraffic;
+use crate::stop;
 use crate::web::server::{Server, Version};
-use crate::web::{self, Site};
+use crate::web::{self, Site, access};
 
 pub struct Running {
-    pub address: SocketAddr,
+    pub url: String,
     pub fleet: Arc<Fleet>,
 }
 
@@ -26,27 +28,27 @@ pub fn run(settings: &Settings, companion: impl AsyncFnOnce(Running) -> anyhow::
     let limit = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }).ok();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let listen_for = |kind: SignalKind| runtime.block_on(async { signal(kind) });
-    let (mut terminate, mut interrupt) = (listen_for(SignalKind::terminate())?, listen_for(SignalKind::interrupt())?);
+    let signalled = runtime.block_on(async { stop::signals() })?;
+    let (tls, token) = protection(settings).context(BadSettings)?;
 
     let (fleet, traffic) = (Arc::<Fleet>::default(), SharedTraffic::default());
     let telemetry = Telemetry::start(settings, &fleet, &traffic)?;
-    let server = Server::bind(settings.listen, "--listen", Version::Http1)?;
-    let address = server.address;
-    info!("jvmtap {} is listening on http://{address}", env!("CARGO_PKG_VERSION"));
+    let mut server = Server::bind(settings.listen, "--listen", Version::Http1)?;
+    let url = format!("{}://{}", if tls.is_some() { "https" } else { "http" }, server.address);
+    server.tls = tls;
+    info!("jvmtap {} is listening on {url}", env!("CARGO_PKG_VERSION"));
 
     let options = settings.observer_options(telemetry.as_ref().and_then(|telemetry| telemetry.windows.clone()));
     if let (Mode::Attach, Err(problem)) = (options.mode, &options.java_home) {
         warn!("{problem}");
     }
     let supervisor = Supervisor::start(fleet.clone(), settings.selection(), options)?;
-    let routes = web::routes(Site { fleet: fleet.clone(), traffic });
+    let routes = web::routes(Site { fleet: fleet.clone(), traffic }, token);
     let outcome = runtime.block_on(async {
         tokio::select! {
             served = server.serve(routes, CancellationToken::new()) => served.map_err(Into::into),
-            outcome = companion(Running { address, fleet }) => outcome,
-            _ = terminate.recv() => Ok(()),
-            _ = interrupt.recv() => Ok(()),
+            outcome = companion(Running { url, fleet }) => outcome,
+            () = signalled => Ok(()),
         }
     });
     info!("stopping");
@@ -55,4 +57,13 @@ pub fn run(settings: &Settings, companion: impl AsyncFnOnce(Running) -> anyhow::
         None => supervisor.shut_down(),
     }
     outcome
+}
+
+fn protection(settings: &Settings) -> anyhow::Result<(Option<TlsAcceptor>, Option<access::Token>)> {
+    let tls = match (settings.tls_cert_file.clone(), settings.tls_key_file.clone()) {
+        (Some(certificate), Some(key)) => Some(access::acceptor(certificate, key)?),
+        (None, None) => None,
+        _ => bail!("set both --tls-cert-file and --tls-key-file, or neither"),
+    };
+    Ok((tls, settings.bearer_token_file.clone().map(access::token).transpose()?))
 }

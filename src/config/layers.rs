@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use clap::{Arg, ArgAction, Args, Command};
@@ -33,7 +34,14 @@ pub fn ignoring_case(command: Command) -> Command {
 }
 
 fn setting(key: &str) -> Option<Arg> {
-    settings().get_arguments().find(|arg| arg.get_id() == key).cloned()
+    static SETTINGS: LazyLock<Command> = LazyLock::new(settings);
+    SETTINGS.get_arguments().find(|arg| arg.get_id() == key).cloned()
+}
+
+/// Leaves the settings that do nothing for a subcommand out of its help.
+pub fn showing_only(relevant: &'static [&str]) -> impl Fn(Command) -> Command {
+    let is_hidden = |arg: &Arg| setting(arg.get_id().as_str()).is_some() && !relevant.contains(&arg.get_id().as_str());
+    move |command| command.mut_args(|arg| if is_hidden(&arg) { arg.hide(true) } else { arg })
 }
 
 impl Layers {
@@ -63,12 +71,11 @@ impl Layers {
         Ok(Self { values, unknown_variables })
     }
 
-    /// Makes the values the defaults of `command` and of those subcommands that take settings.
+    /// Makes the values the defaults of `command` and of its subcommands.
     pub fn apply(&self, command: Command) -> Command {
-        let takes_settings = command.get_arguments().any(|arg| arg.get_id() == "config");
         let with_default = |arg: Arg| match self.values.get(arg.get_id().as_str()) {
-            Some(values) if takes_settings => arg.default_values(values.clone()),
-            _ => arg,
+            Some(values) => arg.default_values(values.clone()),
+            None => arg,
         };
         command.mut_args(with_default).mut_subcommands(|subcommand| self.apply(subcommand))
     }
@@ -126,8 +133,11 @@ fn checked(arg: &Arg, values: Vec<String>) -> anyhow::Result<Vec<String>> {
 fn docs_list_every_setting() {
     let row = |arg: &Arg| {
         let choices: Vec<_> = arg.get_possible_values().iter().map(|value| value.get_name().to_owned()).collect();
-        let value =
-            if choices.is_empty() { arg.get_value_names().unwrap()[0].to_string() } else { choices.join("\\|") };
+        let value = if choices.is_empty() || arg.get_id() == "span_stacks" {
+            arg.get_value_names().unwrap()[0].to_string()
+        } else {
+            choices.join("\\|")
+        };
         let default =
             arg.get_default_values().first().map(|value| format!("`{}`", value.display())).unwrap_or_default();
         format!("| `--{} {value}` | {default} | {} |\n", arg.get_long().unwrap(), arg.get_help().unwrap())

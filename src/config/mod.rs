@@ -79,6 +79,18 @@ pub struct Settings {
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9414", value_parser = address)]
     pub listen: SocketAddr,
 
+    /// Serve them over TLS, with this PEM certificate chain
+    #[arg(long, value_name = "FILE")]
+    pub tls_cert_file: Option<PathBuf>,
+
+    /// The certificate's PEM private key
+    #[arg(long, value_name = "FILE")]
+    pub tls_key_file: Option<PathBuf>,
+
+    /// Require the bearer token in this file, on all routes but /healthz and /readyz
+    #[arg(long, value_name = "FILE")]
+    pub bearer_token_file: Option<PathBuf>,
+
     /// Time between scans of all threads
     #[arg(long, value_name = "DUR", default_value = "10s", value_parser = interval)]
     pub interval: Duration,
@@ -90,6 +102,14 @@ pub struct Settings {
     /// How old a JVM must be before it is attached to
     #[arg(long, value_name = "DUR", default_value = "10s", value_parser = duration)]
     pub attach_delay: Duration,
+
+    /// How much of one core polls and GC notifications may cost each JVM
+    #[arg(long, value_name = "PERCENT", default_value = "0.5%", value_parser = percentage)]
+    pub overhead_budget: f64,
+
+    /// The greatest age at which a JVM can count as warming up
+    #[arg(long, value_name = "DUR", default_value = "5m", value_parser = duration)]
+    pub warm_up_limit: Duration,
 
     /// How many of a JVM's busiest threads get a series of their own
     #[arg(long, value_name = "N", default_value_t = 20, value_parser = value_parser!(u16).range(..=1000))]
@@ -127,6 +147,10 @@ pub struct Settings {
     #[arg(long, value_name = "KIND")]
     pub otlp_compression: Option<Compression>,
 
+    /// Put each busy thread's most common stack on its span, at the cost of up to one safepoint a second
+    #[arg(long, value_name = "BOOL", default_value = "false", default_missing_value = "true", num_args = 0..=1, action = clap::ArgAction::Set, value_parser = clap::builder::BoolishValueParser::new())]
+    pub span_stacks: bool,
+
     /// Relay OTLP/HTTP from this address to the collector, adding GC overlap to spans. A bare port is on loopback
     #[arg(long, value_name = "ADDR", value_parser = address)]
     pub relay_http: Option<SocketAddr>,
@@ -150,7 +174,15 @@ pub struct Settings {
 
 impl Settings {
     pub fn selection(&self) -> Selection {
-        Selection { pids: self.pid.clone(), pattern: self.r#match.clone(), names: self.name.clone() }
+        Selection { pids: self.pid.clone(), pattern: self.r#match.clone(), ancestor: None, names: self.name.clone() }
+    }
+
+    /// Narrows the selection to one process, if one is given.
+    pub fn only(self, pid: Option<i32>) -> Self {
+        match pid {
+            Some(pid) => Self { pid: vec![pid], r#match: None, ..self },
+            None => self,
+        }
     }
 
     pub fn relays(&self) -> bool {
@@ -162,6 +194,10 @@ impl Settings {
         let needs_timeline = follow_log || self.relays() || windows.is_some();
         Options {
             follow_log,
+            span_stacks: self.span_stacks && windows.is_some(),
+            whole_run: false,
+            warm_up_limit: self.warm_up_limit,
+            overhead_budget: self.overhead_budget,
             recording: needs_timeline.then_some(Recording { retention: self.timeline_retention, windows }),
             pod_labels_from: self.pod_labels_from.clone(),
             mode: self.mode,
@@ -180,8 +216,17 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     if parsed > LONGEST_DURATION { Err("it must be at most 24h".into()) } else { Ok(parsed) }
 }
 
-fn interval(text: &str) -> Result<Duration, String> {
+pub fn interval(text: &str) -> Result<Duration, String> {
     Some(duration(text)?).filter(|&interval| interval >= SHORTEST_INTERVAL).ok_or("it must be at least 100ms".into())
+}
+
+/// The sign is required, because 0.5 could be meant as half a core or as half a percent.
+fn percentage(text: &str) -> Result<f64, String> {
+    let number = text.strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
+    number
+        .filter(|number| (0.01..=100.0).contains(number))
+        .map(|number| number / 100.0)
+        .ok_or("write a percentage from 0.01% to 100%, like 0.5%".into())
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {

@@ -26,6 +26,8 @@ const KERNEL_THREAD: u32 = 0x0020_0000;
 pub struct Selection {
     pub pids: Vec<i32>,
     pub pattern: Option<Regex>,
+    /// Selects this process and all that descend from it.
+    pub ancestor: Option<i32>,
     pub names: Vec<NameRule>,
 }
 
@@ -37,12 +39,28 @@ pub struct NameRule {
 
 impl Selection {
     pub fn is_explicit(&self) -> bool {
-        !self.pids.is_empty() || self.pattern.is_some()
+        !self.pids.is_empty() || self.pattern.is_some() || self.ancestor.is_some()
+    }
+
+    /// What to try when no JVM is found.
+    pub fn advice(&self) -> String {
+        let first = if self.is_explicit() {
+            "Check the pid or --match against `ps` as seen from here"
+        } else {
+            "Start one, or try `jvmtap demo`"
+        };
+        format!(
+            "{first}. In a container, share the JVM's pid namespace (shareProcessNamespace in a pod, --pid=container:NAME in Docker)"
+        )
     }
 
     fn includes(&self, pid: i32, command_line: &str) -> bool {
         let matches = self.pattern.as_ref().is_some_and(|pattern| pattern.is_match(command_line));
-        !self.is_explicit() || self.pids.contains(&pid) || matches
+        let parent = |&pid: &i32| Some(Process::open(pid).ok()?.stat().ok()?.ppid);
+        let descends = self
+            .ancestor
+            .is_some_and(|ancestor| std::iter::successors(Some(pid), parent).take(64).any(|pid| pid == ancestor));
+        !self.is_explicit() || self.pids.contains(&pid) || matches || descends
     }
 
     fn name_for(&self, command_line: &str) -> Option<&str> {

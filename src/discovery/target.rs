@@ -31,8 +31,8 @@ pub struct Target {
     pub process_started: Nanos,
     /// Later than the process's start where a script or a host program ran first.
     pub jvm_started: Nanos,
-    /// Some JDK 8 builds leave every thread with the process's name.
-    pub threads_named: bool,
+    /// `None` on the JDK 8 builds that leave every thread with the process's name.
+    pub vm_thread: Option<Tid>,
     /// `None` if the process's memory map may not be read. It is then known by its threads' names, and never signalled.
     pub mapped: Option<MappedFiles>,
     pub launch: Launch,
@@ -80,14 +80,14 @@ impl Target {
             (None, Some(_)) => return Ok(Finding::Starting),
             (None, None) => return Ok(Finding::Other),
         };
-        let jvm_started = clock::from_boot_ticks(tasks.start_ticks(first_jvm_thread)?);
+        let jvm_started = clock::from_boot_ticks(tasks.stat(first_jvm_thread)?.starttime);
         let status = process.status("status")?;
         Ok(Finding::HotSpot(Box::new(Self {
             inner_pid: status.nspid.and_then(|pids| pids.last().copied()).unwrap_or(process.pid),
             uid: status.euid,
             process_started: clock::from_boot_ticks(stat.starttime),
             jvm_started,
-            threads_named: named("VM Thread").is_some(),
+            vm_thread: named("VM Thread"),
             process_name: stat.comm,
             // The map was read before the threads were: a JVM that has just started may have made its file since.
             mapped: mapped.and_then(|mapped| {

@@ -1,6 +1,8 @@
 //! Renderings of snapshots.
 
+pub mod flame;
 pub mod otlp;
+pub mod profile;
 pub mod prometheus;
 #[cfg(test)]
 mod reference;

@@ -13,6 +13,7 @@ use super::threads::role::Role;
 use super::threads::table::ThreadTable;
 use super::timeline::CpuSample;
 use super::timeline::track::Event;
+use super::warm_up::WarmUp;
 
 /// Adds up a clock's increase during the times when it runs on jvmtap's behalf.
 #[derive(Default)]
@@ -40,6 +41,7 @@ pub struct Ledger {
     /// Figures that need no accounting are written here directly.
     pub current: Snapshot,
     gc_total: GcTotal,
+    warm_up: WarmUp,
     vm_share: VmShare,
     pauses: PauseLedger,
     new_pauses: Vec<Event>,
@@ -52,11 +54,12 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub fn new(identity: Arc<Identity>, threads: ThreadTable, vm_thread_collects_alone: bool) -> Self {
+    pub fn new(identity: Arc<Identity>, threads: ThreadTable, warm_up: WarmUp, vm_thread_collects_alone: bool) -> Self {
         Self {
             threads,
             current: Snapshot { identity, ..Snapshot::default() },
             gc_total: GcTotal::default(),
+            warm_up,
             vm_share: VmShare::new(vm_thread_collects_alone),
             pauses: PauseLedger::default(),
             new_pauses: Vec::new(),
@@ -75,6 +78,7 @@ impl Ledger {
 
     pub fn set_counters(&mut self, counters: Option<Counters>) {
         self.current.safepoints = counters.as_ref().and_then(|counters| counters.safepoints);
+        self.current.warm_up_work = counters.as_ref().map(|counters| counters.warm_up_work).unwrap_or_default();
         if let Some(counters) = &counters {
             self.set_activity(counters.activity);
             if let Some(collectors) = kinds::pause_counters(counters) {
@@ -108,8 +112,9 @@ impl Ledger {
         let vm = vm_roles.iter().map(|&role| clocks.of(role)).sum::<Nanos>().saturating_sub(vm_gc);
         let gc = self.gc_total.get().map_or(0, |(total, _)| total);
         self.current.components.get_or_insert_default().advance(process_cpu, gc, clocks.of(Role::Jit), vm);
-        self.current.cost += self.attach_cost.read(clocks.of(Role::AttachListener));
-        self.current.cost += self.notification_cost.read(clocks.of(Role::Notifier));
+        self.current.warming_up = self.warm_up.observe(now, clocks.of(Role::Jit));
+        self.current.overhead.attaching += self.attach_cost.read(clocks.of(Role::AttachListener));
+        self.current.overhead.notifications += self.notification_cost.read(clocks.of(Role::Notifier));
     }
 
     /// Call right after [`Self::account_cpu`]. `None` means that JMX is lost, and its figures with it.
@@ -165,6 +170,7 @@ impl Ledger {
 
     pub fn set_subscribed(&mut self, subscribed: bool) {
         self.notification_cost.switch(subscribed);
+        self.current.overhead.subscribed = subscribed;
     }
 
     pub fn snapshot(&self) -> Snapshot {

@@ -1,15 +1,20 @@
 //! Readings in, snapshots out. Nothing here does I/O, so every decision is tested without a JVM.
 
+pub mod budget;
 pub mod catalogue;
 pub mod cpu;
+pub mod history;
 pub mod ledger;
+pub mod overview;
 pub mod pauses;
+pub mod profile;
 pub mod reading;
 pub mod snapshot;
 pub mod status;
 pub mod text;
 pub mod threads;
 pub mod timeline;
+pub mod warm_up;
 
 /// A length of time, or a point on the monotonic clock, in nanoseconds.
 pub type Nanos = u64;

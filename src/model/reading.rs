@@ -88,6 +88,14 @@ impl Activity {
     }
 }
 
+/// The work of warming up. Only the counters file has these.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct WarmUpWork {
+    pub compilations: Option<u64>,
+    pub invalidations: Option<u64>,
+    pub class_loading_time: Option<Nanos>,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Counters {
     /// Taken just before the file was read.
@@ -96,6 +104,7 @@ pub struct Counters {
     pub safepoints: Option<Safepoints>,
     /// Wall time that the VM thread spent in operations of any kind.
     pub vm_operation_time: Option<Nanos>,
+    pub warm_up_work: WarmUpWork,
     pub activity: Activity,
 }
 
@@ -186,11 +195,20 @@ impl ThreadState {
     }
 }
 
+/// A wait for a lock that another thread holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LockWait {
+    pub name: Text,
+    pub owner: JavaId,
+    /// How often the thread has waited, which tells this wait from a later one for the same lock.
+    pub count: i64,
+}
+
 /// A `ThreadInfo` without a stack.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ThreadInfo {
     pub id: JavaId,
     pub name: Text,
     pub state: ThreadState,
-    pub lock_owner: Option<JavaId>,
+    pub lock: Option<LockWait>,
 }

@@ -7,8 +7,8 @@ use super::Nanos;
 use super::cpu::components::Components;
 use super::cpu::gc_total::GcCpuSource;
 use super::pauses::Histogram;
-use super::reading::{Activity, Beans, CgroupFigures, ProcessFigures, RuntimeInfo, Safepoints};
-use super::status::Statuses;
+use super::reading::{Activity, Beans, CgroupFigures, ProcessFigures, RuntimeInfo, Safepoints, WarmUpWork};
+use super::status::{Problem, Statuses};
 use super::text::Text;
 use super::threads::table::ThreadReport;
 
@@ -54,8 +54,50 @@ pub struct Snapshot {
     pub threads: Arc<ThreadReport>,
     pub beans: Option<Arc<Beans>>,
     pub jmx_polls: u64,
-    /// CPU that the target's threads spent serving jvmtap.
-    pub cost: Nanos,
+    pub warm_up_work: WarmUpWork,
+    pub warming_up: Option<bool>,
+    pub overhead: Overhead,
+}
+
+/// CPU that the target's threads spent serving jvmtap.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Overhead {
+    /// Spent once: starting the agent, and the first poll.
+    pub attaching: Nanos,
+    pub polls: Nanos,
+    pub notifications: Nanos,
+    pub budget_cores: f64,
+    /// Whether the budget is holding jvmtap back.
+    pub limited: bool,
+    pub subscribed: bool,
+}
+
+impl Overhead {
+    pub fn total(&self) -> Nanos {
+        self.attaching.saturating_add(self.polls).saturating_add(self.notifications)
+    }
+}
+
+impl Snapshot {
+    /// The count and time of all pauses.
+    pub fn pause_totals(&self) -> Option<(u64, Nanos)> {
+        let totals = self.pauses.iter().map(|(_, pauses)| (pauses.count, pauses.sum));
+        totals.reduce(|sum, one| (sum.0.saturating_add(one.0), sum.1.saturating_add(one.1)))
+    }
+
+    /// Each distinct problem, with the names of the sources that it affects.
+    pub fn problems(&self) -> Vec<(String, &Problem)> {
+        let mut problems: Vec<(String, &Problem)> = Vec::new();
+        for (source, problem) in
+            self.sources.iter().filter_map(|(source, status)| Some((source.name(), status.problem()?)))
+        {
+            match problems.iter_mut().find(|(_, known)| *known == problem) {
+                Some((sources, _)) => *sources += &format!(", {source}"),
+                None => problems.push((source.to_owned(), problem)),
+            }
+        }
+        problems
+    }
 }
 
 /// jvmtap's own figures.

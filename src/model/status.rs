@@ -138,13 +138,16 @@ impl From<Reason> for Problem {
     }
 }
 
+impl Problem {
+    pub fn cause(&self) -> String {
+        let cause = self.reason.cause();
+        self.detail.as_ref().map_or_else(|| cause.to_owned(), |detail| format!("{cause} ({detail})"))
+    }
+}
+
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.reason.cause())?;
-        if let Some(detail) = &self.detail {
-            write!(f, " ({detail})")?;
-        }
-        write!(f, ". {}", self.reason.remedy())
+        write!(f, "{}. {}", self.cause(), self.reason.remedy())
     }
 }
 

@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::sync::mpsc::Sender;
 use std::time::Duration;
 
-use super::poller::Poller;
-use super::{Mode, Options};
+use super::poller::{Ending, Poller};
+use super::{Mode, Observed, Options};
 use crate::clock;
 use crate::discovery::target::Target;
+use crate::model::profile::StackSample;
 use crate::model::reading::{Beans, Collection, CollectorTotals};
 use crate::model::status::{Problem, Reason, Source, Status};
 use crate::model::text::Text;
@@ -17,7 +18,6 @@ use crate::source::attach::{self, Attacher};
 use crate::source::gclog::GcLog;
 use crate::source::jmx::{self, Bridge, JavaHome, Session};
 use crate::source::perfdata::CountersFile;
-use crate::stop::Stop;
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const SLOWEST_RETRY: Duration = Duration::from_secs(30);
@@ -29,7 +29,10 @@ pub enum Event {
     Attaching(bool),
     Subscribed(bool),
     DumpedNames(Vec<(Tid, Text)>),
-    Polled { beans: Arc<Beans>, roster: Arc<Roster>, cost: Nanos },
+    Polled { beans: Arc<Beans>, roster: Arc<Roster> },
+    Spent { cost: Nanos, once: bool },
+    Limited(bool),
+    Stacks(Vec<StackSample>),
     Collections(Vec<Collection>, Option<Nanos>),
     GcLog(Box<GcLog>),
     CollectorTotals(Vec<CollectorTotals>, Nanos),
@@ -68,11 +71,16 @@ pub fn offers_jmx(target: &Target) -> Result<(), Problem> {
     if attach::lacks_management_agent(target) { Err(Reason::NoManagementAgent.into()) } else { Ok(()) }
 }
 
+/// The agent may run already, started by a flag or an earlier jvmtap. Its address is then in the counters file.
+pub fn published_address(target: &Target) -> Option<String> {
+    offers_jmx(target).ok().and(CountersFile::open(target).ok()?.connector_address())
+}
+
 pub struct Link<'a> {
     target: &'a Arc<Target>,
     options: &'a Options,
     events: Events,
-    stop: &'a Stop,
+    observed: &'a Observed,
     attacher: Attacher<'a>,
     dumps_left: u32,
     wants_log: bool,
@@ -80,14 +88,14 @@ pub struct Link<'a> {
 }
 
 impl<'a> Link<'a> {
-    pub fn new(target: &'a Arc<Target>, options: &'a Options, events: Events, stop: &'a Stop) -> Self {
-        let dumps_left = if target.threads_named { 0 } else { MAX_DUMPS };
+    pub fn new(target: &'a Arc<Target>, options: &'a Options, events: Events, observed: &'a Observed) -> Self {
+        let dumps_left = if target.vm_thread.is_some() { 0 } else { MAX_DUMPS };
         Self {
             target,
             options,
             events,
-            stop,
-            attacher: Attacher::new(target, stop),
+            observed,
+            attacher: Attacher::new(target, &observed.stop),
             dumps_left,
             wants_log: options.follow_log,
             address: None,
@@ -99,19 +107,31 @@ impl<'a> Link<'a> {
         if let (Err(problem), true) = (offers_jmx(self.target), self.dumps_left == 0 && !self.wants_log) {
             return self.events.down(&both, &problem);
         }
+        if self.options.whole_run && self.dumps_left == 0 {
+            return;
+        }
         let wait = clock::until(self.target.jvm_started + clock::nanos(self.options.attach_delay));
         if !wait.is_zero() {
             self.events.down(&both, &Reason::TooYoung.into());
-            if !self.stop.sleep(wait) {
+            if !self.observed.stop.sleep(wait) {
                 return;
             }
             self.events.down(&both, &Reason::Starting.into());
         }
-        let mut poller = Poller::new(self.target, self.options, self.events.clone(), self.stop);
+        if self.options.whole_run {
+            // The management agent would add its own CPU to the run's.
+            let names = attach::accepts_attach(self.target).and_then(|()| self.attacher.thread_names());
+            return self.events.send(Event::DumpedNames(names.unwrap_or_default()));
+        }
+        let mut poller = Poller::new(self.target, self.options, self.events.clone(), self.observed);
         let mut retry = FIRST_RETRY;
         loop {
             let polls_before = poller.polls;
-            let Err(problem) = self.connect(java_home).and_then(|session| poller.run(&session)) else { return };
+            let problem = match self.connect(java_home).and_then(|session| poller.run(&session)) {
+                Ok(Ending::Stopped) => return,
+                Ok(Ending::Reconnect) => continue,
+                Err(problem) => problem,
+            };
             // The target drops a client that has been idle for two minutes, which is no fault: just connect again.
             if poller.polls > polls_before && problem.reason == Reason::Unreachable {
                 retry = FIRST_RETRY;
@@ -121,7 +141,7 @@ impl<'a> Link<'a> {
             }
             self.events.down(&[Source::Jmx], &problem);
             if is_final(problem.reason)
-                || !self.stop.sleep(if problem.reason == Reason::Stopped { FIRST_RETRY } else { retry })
+                || !self.observed.stop.sleep(if problem.reason == Reason::Stopped { FIRST_RETRY } else { retry })
             {
                 return;
             }
@@ -137,10 +157,7 @@ impl<'a> Link<'a> {
             self.events.send(Event::Attaching(true));
             let attached = self.attach(java_home);
             self.events.send(Event::Attaching(false));
-            // The agent may run already, started by a flag or an earlier jvmtap. Its address is then in the counters.
-            let published =
-                || offers_jmx(self.target).ok().and(CountersFile::open(self.target).ok()?.connector_address());
-            self.address = Some(attached.or_else(|problem| published().ok_or(problem))?);
+            self.address = Some(attached.or_else(|problem| published_address(self.target).ok_or(problem))?);
         }
         Session::open(Bridge::get(java_home)?, self.address.as_deref().unwrap_or_default())
     }

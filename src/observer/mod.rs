@@ -1,6 +1,7 @@
 //! Follows JVMs as they come and go. Each has two threads: a sampler, and a link that talks to it.
 
 pub mod link;
+mod pause_feed;
 mod poller;
 pub mod recorder;
 mod sampler;
@@ -22,6 +23,8 @@ use crate::clock;
 use crate::discovery::pods::Pods;
 use crate::discovery::target::Target;
 use crate::discovery::{Discovered, Scanner, Selection};
+use crate::model::history::History;
+use crate::model::overview::Overview;
 use crate::model::snapshot::{Identity, Snapshot};
 use crate::model::status::{Problem, Reason, Source};
 use crate::model::threads::table::ThreadLimits;
@@ -50,6 +53,12 @@ pub struct Options {
     pub interval: Duration,
     pub jmx_interval: Duration,
     pub attach_delay: Duration,
+    pub warm_up_limit: Duration,
+    /// In cores, for each target.
+    pub overhead_budget: f64,
+    pub span_stacks: bool,
+    /// Whether to catch JVMs from start to end, quickly and without JMX, as `jvmtap run` does.
+    pub whole_run: bool,
     pub limits: ThreadLimits,
     pub java_home: Result<JavaHome, Problem>,
     /// Whether to switch on the JVM's log through `VM.log`.
@@ -64,12 +73,18 @@ pub struct Observed {
     pub identity: Arc<Identity>,
     snapshot: Mutex<Option<Arc<Snapshot>>>,
     pub timeline: Mutex<Timeline>,
+    history: Mutex<History>,
     stop: Stop,
 }
 
 impl Observed {
     pub fn snapshot(&self) -> Option<Arc<Snapshot>> {
-        self.snapshot.lock().clone().filter(|snapshot| clock::now() < snapshot.taken_at + STALE_AFTER)
+        self.last_snapshot().filter(|snapshot| clock::now() < snapshot.taken_at + STALE_AFTER)
+    }
+
+    /// However old, as of a JVM that has exited.
+    pub fn last_snapshot(&self) -> Option<Arc<Snapshot>> {
+        self.snapshot.lock().clone()
     }
 
     pub fn is_watched(&self) -> bool {
@@ -77,6 +92,7 @@ impl Observed {
     }
 
     fn publish(&self, snapshot: Snapshot) {
+        self.history.lock().add(&snapshot);
         *self.snapshot.lock() = Some(Arc::new(snapshot));
     }
 }
@@ -95,6 +111,12 @@ impl Fleet {
 
     pub fn snapshots(&self) -> Vec<Arc<Snapshot>> {
         self.jvms().iter().filter_map(|jvm| jvm.snapshot()).collect()
+    }
+
+    pub fn overviews(&self, recent: Nanos, step_seconds: usize) -> Vec<Overview> {
+        let overview =
+            |jvm: &Arc<Observed>| Some(Overview::new(jvm.snapshot()?, &jvm.history.lock(), recent, step_seconds));
+        self.jvms().iter().filter_map(overview).collect()
     }
 
     /// Whether `/proc` has been searched once.
@@ -144,11 +166,7 @@ impl Supervisor {
 }
 
 fn supervise(selection: Selection, options: &Arc<Options>, fleet: &Arc<Fleet>, stop: &Stop) {
-    let advice = if selection.is_explicit() {
-        "Check --pid and --match against `ps` as seen from here"
-    } else {
-        "Start one, or try `jvmtap demo`"
-    };
+    let advice = selection.advice();
     if !selection.is_explicit() {
         info!("no --pid or --match is set, so every visible JVM is watched");
     }
@@ -173,13 +191,10 @@ fn supervise(selection: Selection, options: &Arc<Options>, fleet: &Arc<Fleet>, s
         empty_scans = if fleet.jvms.lock().is_empty() { empty_scans + 1 } else { 0 };
         // Not at once: a JVM that starts together with jvmtap needs a moment.
         if empty_scans == 3 {
-            info!(
-                "no JVM found; still looking. {advice}. In a container, share the JVM's pid namespace \
-                 (shareProcessNamespace in a pod, --pid=container:NAME in Docker)"
-            );
+            info!("no JVM found; still looking. {advice}");
         }
         fleet.first_scan.set();
-        if !stop.sleep(DISCOVERY_PACE) {
+        if !stop.sleep(if options.whole_run { DISCOVERY_PACE / 10 } else { DISCOVERY_PACE }) {
             break;
         }
     }
@@ -221,7 +236,7 @@ fn watch(discovered: Discovered, options: &Arc<Options>, fleet: &Arc<Fleet>) -> 
 
     let options = options.clone();
     let spawn_link = |java_home: JavaHome| {
-        let run = move || span.in_scope(|| Link::new(&target, &options, events, &observed.stop).run(&java_home));
+        let run = move || span.in_scope(|| Link::new(&target, &options, events, &observed).run(&java_home));
         Builder::new().name("link".into()).spawn(run)
     };
     Ok([sampler].into_iter().chain(permitted.ok().map(spawn_link).transpose()?).collect())

@@ -1,130 +1,174 @@
-//! The schedule of one JMX session: a poll every interval, and GC notifications in between where they are needed.
+//! The schedule of one JMX session, within the overhead budget: a poll every interval, and between polls GC
+//! notifications and stack samples where they are wanted.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Options;
 use super::link::{Event, Events};
+use super::pause_feed::{PauseFeed, Thrift};
+use super::{Observed, Options};
 use crate::clock;
 use crate::discovery::target::Target;
+use crate::model::budget::Budget;
 use crate::model::pauses::kinds;
 use crate::model::status::{Problem, Reason};
 use crate::model::{Nanos, SECOND};
-use crate::source::jmx::{BeanReader, Session, Subscription, ThreadReader, Wanted};
+use crate::source::jmx::{BeanReader, Session, StackSampler, ThreadReader, Wanted};
 use crate::source::kernel::Tasks;
 use crate::source::perfdata::CountersFile;
-use crate::stop::Stop;
 
-/// How long a fetch waits in the target, and so how long stopping may take.
-const FETCH_TIMEOUT: Duration = Duration::from_secs(2);
-/// Lets notifications gather, so that a busy collector does not cost a round trip for each.
-const FETCH_SPACING: Duration = Duration::from_millis(500);
+/// Meeting the threads for the first time is part of the one-time cost of attaching, up to this much.
+const FIRST_POLL_ALLOWANCE: Nanos = SECOND;
+const STACK_PACE: Nanos = SECOND;
+/// Credit is kept at least this long, so that a short interval can still save up for a poll.
+const SHORTEST_SAVING: Nanos = 10 * SECOND;
 
-/// Relayed spans wait for the answer to a fetch, so with a timeline it must come sooner.
-const RECORDING_FETCH_TIMEOUT: Duration = Duration::from_millis(250);
-const RECORDING_FETCH_SPACING: Duration = Duration::from_millis(50);
+pub enum Ending {
+    Stopped,
+    /// Only closing the connection makes the target stop building notifications.
+    Reconnect,
+}
 
 pub struct Poller<'a> {
     target: &'a Target,
     options: &'a Options,
     events: Events,
-    stop: &'a Stop,
+    observed: &'a Observed,
     threads: ThreadReader,
+    budget: Budget,
+    thrift: Option<Thrift>,
     pub polls: u64,
     last_poll: Nanos,
+    /// What the last poll cost, or the one before it if that was less.
+    usual_cost: Nanos,
+    last_cost: Nanos,
+}
+
+/// What belongs to one connection.
+struct Connected<'a> {
+    session: &'a Session,
+    tasks: Tasks,
+    beans: BeanReader,
+    wanted: Wanted,
+    feed: PauseFeed<'a>,
+    stacks: Option<StackSampler>,
 }
 
 impl<'a> Poller<'a> {
-    pub fn new(target: &'a Target, options: &'a Options, events: Events, stop: &'a Stop) -> Self {
-        Self { target, options, events, stop, threads: ThreadReader::default(), polls: 0, last_poll: 0 }
+    pub fn new(target: &'a Target, options: &'a Options, events: Events, observed: &'a Observed) -> Self {
+        let saving = clock::nanos(options.jmx_interval).max(SHORTEST_SAVING);
+        let budget = Budget::for_polls(options.overhead_budget, saving, clock::now());
+        let threads = ThreadReader::default();
+        Self {
+            target,
+            options,
+            events,
+            observed,
+            threads,
+            budget,
+            thrift: None,
+            polls: 0,
+            last_poll: 0,
+            usual_cost: 0,
+            last_cost: 0,
+        }
     }
 
     pub fn was_idle(&self) -> bool {
         clock::now() - self.last_poll > 60 * SECOND
     }
 
-    /// Returns `Ok` only when told to stop.
-    pub fn run(&mut self, session: &Session) -> Result<(), Problem> {
-        let outcome = self.keep_polling(session);
-        self.events.send(Event::Subscribed(false));
+    pub fn run(&mut self, session: &Session) -> Result<Ending, Problem> {
+        if self.polls > 0 {
+            // The target may serve this connection with a thread whose clock has been paid for already.
+            session.take_cost()?;
+        }
+        let tasks = Tasks::open(&self.target.process).map_err(|error| Reason::Unreachable.because(error))?;
+        let counters = CountersFile::open(self.target).and_then(|mut file| file.read()).ok();
+        let needs_pauses = counters.as_ref().and_then(kinds::pause_counters).is_none();
+        let wanted = Wanted { activity: counters.is_none(), runtime: counters.is_none() };
+        let mut beans = BeanReader::default();
+        beans.list(session)?;
+        let mut feed =
+            PauseFeed::new(self.options, self.events.clone(), self.observed, needs_pauses, self.thrift.take());
+        feed.start(session, &beans)?;
+        let stacks = self.options.span_stacks.then(|| StackSampler::new(self.target));
+        let mut connected = Connected { session, tasks, beans, wanted, feed, stacks };
+        let outcome = self.keep_polling(&mut connected);
+        self.thrift = connected.feed.finish();
         outcome
     }
 
-    fn keep_polling(&mut self, session: &Session) -> Result<(), Problem> {
-        let tasks = Tasks::open(&self.target.process).map_err(|error| Reason::Unreachable.because(error))?;
-        let counters = CountersFile::open(self.target).and_then(|mut file| file.read()).ok();
-        let needs_notifications = counters.as_ref().and_then(kinds::pause_counters).is_none();
-        let mut wanted = Wanted { activity: counters.is_none(), runtime: counters.is_none() };
-        let mut reader = BeanReader::default();
-        reader.list(session)?;
-        let wants_cycles = self.options.recording.as_ref().is_some_and(|recording| recording.windows.is_some());
-        let beans = reader.collector_beans(|name| {
-            (needs_notifications && kinds::pause_bean(name).is_some()) || (wants_cycles && kinds::is_cycle_bean(name))
-        });
-        let mut subscription = None;
-        if !beans.is_empty() {
-            self.catch_up(session, &reader, subscription.insert(Subscription::start(session, &beans)?))?;
-            self.events.send(Event::Subscribed(true));
-        }
-        while !self.stop.is_set() {
-            self.poll(session, &tasks, &mut reader, wanted)?;
-            wanted.runtime = false;
-            let next_poll = self.last_poll + clock::nanos(self.options.jmx_interval);
-            match &mut subscription {
-                Some(subscription) => self.follow(session, &reader, subscription, next_poll)?,
-                None => _ = self.stop.sleep(clock::until(next_poll)),
+    fn keep_polling(&mut self, connected: &mut Connected<'_>) -> Result<Ending, Problem> {
+        // A new session polls at once where it can, because the source counts as down until it has.
+        let mut due = 0;
+        let mut next_stack = 0;
+        while !self.observed.stop.is_set() {
+            let next_poll = |poller: &Self, due: Nanos| {
+                if poller.polls == 0 { 0 } else { due.max(poller.budget.affords_at(poller.usual_cost)) }
+            };
+            if clock::now() >= next_poll(self, due) {
+                self.poll(connected)?;
+                due = self.last_poll + clock::nanos(self.options.jmx_interval);
+                let limited = self.threads.cut_short || connected.feed.is_thrifty() || next_poll(self, due) > due;
+                self.events.send(Event::Limited(limited));
+            }
+            let mut wake = next_poll(self, due);
+            if let Some(stacks) = &mut connected.stacks {
+                // Stacks get what a poll leaves over.
+                if clock::now() >= next_stack.max(self.budget.affords_at(self.usual_cost)) && clock::now() < due {
+                    self.events.send(Event::Stacks(stacks.sample(
+                        connected.session,
+                        &connected.tasks,
+                        &self.threads.roster,
+                    )?));
+                    self.pay(connected.session.take_cost()?);
+                    next_stack = stacks.earliest().max(clock::now() + STACK_PACE);
+                }
+                wake = wake.min(clock::now() + STACK_PACE);
+            }
+            let followed = connected.feed.follow(connected.session, &connected.beans, wake)?;
+            self.pay(followed.rmi_cost);
+            self.budget.spend(followed.notifier_cost, clock::now());
+            if followed.reconnect {
+                return Ok(Ending::Reconnect);
+            }
+            if !followed.waited {
+                self.observed.stop.sleep(clock::until(wake).max(Duration::from_millis(1)));
             }
         }
-        Ok(())
+        Ok(Ending::Stopped)
     }
 
-    fn poll(
-        &mut self,
-        session: &Session,
-        tasks: &Tasks,
-        reader: &mut BeanReader,
-        wanted: Wanted,
-    ) -> Result<(), Problem> {
+    fn poll(&mut self, connected: &mut Connected<'_>) -> Result<(), Problem> {
         if self.target.process.is_stopped() {
             return Err(Reason::Stopped.into());
         }
-        let activity = self.threads.poll(session, tasks)?;
-        let cost = self.threads.cost(session)?;
-        let beans = reader.read(session, wanted, activity)?;
-        self.events.send(Event::Polled { beans: Arc::new(beans), roster: Arc::new(self.threads.roster.clone()), cost });
+        let Connected { session, tasks, beans, wanted, feed, .. } = connected;
+        let is_first = self.polls == 0;
+        let allowance = self.budget.available(clock::now()).max(if is_first { FIRST_POLL_ALLOWANCE } else { 0 });
+        let activity = self.threads.poll(session, tasks, allowance)?;
+        let read = Arc::new(beans.read(session, *wanted, activity)?);
+        wanted.runtime = false;
+        feed.note_totals(&read.collectors, read.read_at);
+        self.events.send(Event::Polled { beans: read, roster: Arc::new(self.threads.roster.clone()) });
+
+        let cost = session.take_cost()?;
+        if is_first {
+            self.events.send(Event::Spent { cost, once: true });
+        } else {
+            self.pay(cost);
+            self.usual_cost = cost.min(std::mem::replace(&mut self.last_cost, cost));
+        }
         self.polls += 1;
         self.last_poll = clock::now();
         Ok(())
     }
 
-    fn follow(
-        &self,
-        session: &Session,
-        reader: &BeanReader,
-        subscription: &mut Subscription,
-        until: Nanos,
-    ) -> Result<(), Problem> {
-        let (timeout, spacing) = match self.options.recording {
-            Some(_) => (RECORDING_FETCH_TIMEOUT, RECORDING_FETCH_SPACING),
-            None => (FETCH_TIMEOUT, FETCH_SPACING),
-        };
-        loop {
-            let fetched = subscription.fetch(session, clock::until(until).min(timeout))?;
-            let rest = if fetched.more || fetched.collections.is_empty() { Duration::ZERO } else { spacing };
-            self.events.send(Event::Collections(fetched.collections, fetched.complete_until));
-            if fetched.lost {
-                self.catch_up(session, reader, subscription)?;
-            }
-            if !self.stop.sleep(rest.min(clock::until(until))) || clock::now() >= until {
-                return Ok(());
-            }
+    fn pay(&mut self, cost: Nanos) {
+        if cost > 0 {
+            self.budget.spend(cost, clock::now());
+            self.events.send(Event::Spent { cost, once: false });
         }
-    }
-
-    fn catch_up(&self, session: &Session, reader: &BeanReader, subscription: &mut Subscription) -> Result<(), Problem> {
-        let (totals, read_at) = reader.read_collectors(session)?;
-        subscription.caught_up_to(&totals);
-        self.events.send(Event::CollectorTotals(totals, read_at));
-        Ok(())
     }
 }

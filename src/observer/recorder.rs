@@ -1,6 +1,6 @@
 //! Keeps one JVM's timeline fed from the best source of pauses, and cuts it into windows.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,15 +8,17 @@ use super::Observed;
 use crate::clock;
 use crate::model::ledger::Ledger;
 use crate::model::pauses::kinds;
+use crate::model::profile::{Profile, StackSample};
 use crate::model::reading::Collection;
 use crate::model::snapshot::Snapshot;
 use crate::model::status::Problem;
 use crate::model::timeline::track::{Event, Period};
 use crate::model::timeline::window::{Measured, Window};
-use crate::model::{Nanos, SECOND};
+use crate::model::{JavaId, Nanos, SECOND};
 use crate::source::gclog::GcLog;
 
 const THREAD_SPANS: usize = 5;
+const STACK_FRAMES: usize = 32;
 /// How long a window waits for the timeline to reach its end.
 const PATIENCE: Nanos = 5 * SECOND;
 
@@ -44,12 +46,22 @@ pub struct Recorder {
     following_since: Option<Nanos>,
     mark: Option<Mark>,
     pending: VecDeque<Measured>,
+    profiles: HashMap<JavaId, Profile>,
 }
 
 impl Recorder {
     pub fn new(observed: Arc<Observed>, recording: &Recording) -> Self {
         let (retention, sink) = (clock::nanos(recording.retention), recording.windows.clone());
-        Self { observed, retention, sink, log: None, following_since: None, mark: None, pending: VecDeque::new() }
+        Self {
+            observed,
+            retention,
+            sink,
+            log: None,
+            following_since: None,
+            mark: None,
+            pending: VecDeque::new(),
+            profiles: HashMap::new(),
+        }
     }
 
     /// Moves what is new in the ledger and the log to the timeline. An error is the log's, which is then given up.
@@ -89,16 +101,27 @@ impl Recorder {
         }
     }
 
+    pub fn add_stacks(&mut self, samples: Vec<StackSample>) {
+        samples.into_iter().for_each(|sample| self.profiles.entry(sample.thread).or_default().add(sample));
+    }
+
     /// Ends a window and begins the next. Call after a full scan.
     pub fn cut_window(&mut self, ledger: &mut Ledger, snapshot: &Snapshot) {
         let (Some(process_cpu), Some(_)) = (snapshot.process_cpu, &self.sink) else { return };
         let end = Mark { at: snapshot.taken_at, process_cpu, gc_cpu: snapshot.gc_cpu.map(|(total, _)| total) };
         let threads = ledger.threads.take_busiest_since_last_call(THREAD_SPANS);
+        let profiles = std::mem::take(&mut self.profiles);
+        let top_stack = |id: JavaId| {
+            let (_, frames, _) = *profiles.get(&id)?.ranked_stacks().first()?;
+            Some((id, frames.iter().rev().take(STACK_FRAMES).map(|frame| format!("at {frame}\n")).collect()))
+        };
         if let Some(start) = self.mark.as_ref().filter(|start| start.at < end.at) {
             self.pending.push_back(Measured {
                 period: Period { start: start.at, end: end.at },
                 process_cpu: end.process_cpu - start.process_cpu,
                 gc_cpu: end.gc_cpu.zip(start.gc_cpu).map(|(end, start)| end - start),
+                stacks: threads.iter().filter_map(|thread| top_stack(thread.id)).collect(),
+                warming_up: snapshot.warming_up,
                 threads,
             });
         }

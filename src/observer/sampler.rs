@@ -15,6 +15,7 @@ use crate::model::ledger::Ledger;
 use crate::model::reading::TaskReading;
 use crate::model::status::{Problem, Reason, Source, Status};
 use crate::model::threads::table::ThreadTable;
+use crate::model::warm_up::WarmUp;
 use crate::model::{MILLISECOND, Nanos, SECOND, Tid};
 use crate::source::kernel::{self, Cgroup, Tasks};
 use crate::source::perfdata::CountersFile;
@@ -28,6 +29,9 @@ struct Pace {
 
 const METRICS_PACE: Pace = Pace { cpu: 500 * MILLISECOND, pauses: 100 * MILLISECOND };
 const TIMELINE_PACE: Pace = Pace { cpu: 200 * MILLISECOND, pauses: 20 * MILLISECOND };
+
+/// A thread's clock goes with the thread, so what it used after the last reading is lost.
+const WHOLE_RUN_PACE: Pace = Pace { cpu: 40 * MILLISECOND, pauses: 40 * MILLISECOND };
 
 pub struct Sampler {
     target: Arc<Target>,
@@ -50,12 +54,20 @@ impl Sampler {
     pub fn new(target: Arc<Target>, options: Arc<Options>, observed: Arc<Observed>) -> io::Result<Self> {
         let threads = ThreadTable::new(&target.process_name, options.limits);
         let collects_alone = target.is_jdk8() || target.launch.has_flag("UseConcMarkSweepGC");
-        let ledger = Ledger::new(observed.identity.clone(), threads, collects_alone);
+        let warm_up = WarmUp::new(target.jvm_started, clock::nanos(options.warm_up_limit), clock::now());
+        let mut ledger = Ledger::new(observed.identity.clone(), threads, warm_up, collects_alone);
+        ledger.current.overhead.budget_cores = options.overhead_budget;
         let counters = CountersFile::open(&target);
         Ok(Self {
             tasks: Tasks::open(&target.process)?,
             recorder: options.recording.as_ref().map(|recording| Recorder::new(observed.clone(), recording)),
-            pace: if options.recording.is_some() { TIMELINE_PACE } else { METRICS_PACE },
+            pace: if options.whole_run {
+                WHOLE_RUN_PACE
+            } else if options.recording.is_some() {
+                TIMELINE_PACE
+            } else {
+                METRICS_PACE
+            },
             observed,
             task_count: 0,
             cgroup: Cgroup::default(),
@@ -129,16 +141,26 @@ impl Sampler {
             }
             Event::Attaching(attaching) => self.ledger.set_attaching(attaching),
             Event::Subscribed(subscribed) => self.ledger.set_subscribed(subscribed),
+            Event::Spent { cost, once } => {
+                let overhead = &mut self.ledger.current.overhead;
+                let total = if once { &mut overhead.attaching } else { &mut overhead.polls };
+                *total = total.saturating_add(cost);
+            }
+            Event::Limited(limited) => self.ledger.current.overhead.limited = limited,
+            Event::Stacks(samples) => {
+                if let Some(recorder) = &mut self.recorder {
+                    recorder.add_stacks(samples);
+                }
+            }
             Event::DumpedNames(names) => {
                 self.ledger.threads.name_from_dump(&names);
                 self.next_cpu = 0;
             }
-            Event::Polled { beans, roster, cost } => {
+            Event::Polled { beans, roster } => {
                 // The scan brings in the tasks that the roster names, and the clocks that the bean's GC CPU replaces.
                 self.sample(true);
                 self.ledger.set_beans(Some(beans));
                 self.ledger.threads.set_roster(Some(roster));
-                self.ledger.current.cost = self.ledger.current.cost.saturating_add(cost);
                 self.ledger.current.jmx_polls += 1;
                 self.set_status(Source::Jmx, Status::Up);
                 self.report_threads();

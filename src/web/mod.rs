@@ -1,5 +1,7 @@
 //! The HTTP routes. They render what was last sampled, and never wait on a target.
 
+pub mod access;
+mod page;
 pub mod server;
 
 use std::sync::Arc;
@@ -7,7 +9,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
 use tower_http::CompressionLevel;
 use tower_http::compression::CompressionLayer;
@@ -26,11 +28,12 @@ pub struct Site {
     pub traffic: SharedTraffic,
 }
 
-pub fn routes(site: Site) -> Router {
-    Router::new()
-        .route("/", get(status))
-        .route("/metrics", get(metrics))
-        .route("/healthz", get(async || "ok\n"))
+pub fn routes(site: Site, token: Option<access::Token>) -> Router {
+    let mut data = Router::new().route("/", get(status)).route("/metrics", get(metrics));
+    if let Some(token) = token {
+        data = data.route_layer(axum::middleware::from_fn_with_state(token, access::require_token));
+    }
+    data.route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
         .layer(CompressionLayer::new().quality(CompressionLevel::Fastest))
         .with_state(site)
@@ -54,16 +57,11 @@ async fn ready(State(Site { fleet, .. }): State<Site>) -> (StatusCode, &'static 
     }
 }
 
-async fn status(State(Site { fleet, .. }): State<Site>) -> String {
-    let mut page = String::from("jvmtap: metrics are at /metrics\n");
-    for jvm in fleet.snapshots() {
-        page += &format!("\n{} (pid {})\n", jvm.identity.name, jvm.identity.pid);
-        for (source, status) in &jvm.sources {
-            page +=
-                &format!("  {}: {}\n", source.name(), status.problem().map_or("up".to_owned(), ToString::to_string));
-        }
-    }
-    page
+async fn status(State(Site { fleet, .. }): State<Site>) -> impl IntoResponse {
+    (
+        [(header::CONTENT_SECURITY_POLICY, page::POLICY.as_str()), (header::CACHE_CONTROL, "no-store")],
+        Html(page::render(&fleet)),
+    )
 }
 
 /// OpenMetrics for a client that names it and likes classic text no better.

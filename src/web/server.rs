@@ -12,11 +12,16 @@ use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
+use tokio_rustls::TlsAcceptor;
+use tokio_util::either::Either;
 use tokio_util::sync::CancellationToken;
 
 const MAX_CONNECTIONS: usize = 256;
 /// For a request's headers, and so also for a connection that idles between requests.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// A client that stops reading a response is dropped after this.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 const DRAIN_TIME: Duration = Duration::from_secs(4);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,6 +34,7 @@ pub struct Server {
     listener: std::net::TcpListener,
     version: Version,
     pub address: SocketAddr,
+    pub tls: Option<TlsAcceptor>,
 }
 
 impl Server {
@@ -37,7 +43,7 @@ impl Server {
         let listener =
             listener.with_context(|| format!("cannot listen on {address}; choose another address with {flag}"))?;
         listener.set_nonblocking(true)?;
-        Ok(Self { address: listener.local_addr()?, listener, version })
+        Ok(Self { address: listener.local_addr()?, listener, version, tls: None })
     }
 
     /// Serves until `stop`, then lets the requests under way finish.
@@ -58,11 +64,18 @@ impl Server {
             // Past the limit a client is closed on at once, which it can act on, and not left to wait.
             let Ok(place) = places.clone().try_acquire_owned() else { continue };
             stream.set_nodelay(true).ok();
-            let connection = builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router.clone()));
-            let connection = graceful.watch(connection.into_owned());
+            rustix::net::sockopt::set_tcp_user_timeout(&stream, WRITE_TIMEOUT.as_millis() as u32).ok();
+            let (builder, tls, watcher) = (builder.clone(), self.tls.clone(), graceful.watcher());
+            let service = TowerToHyperService::new(router.clone());
             tokio::spawn(async move {
-                connection.await.ok();
-                drop(place);
+                let _place = place;
+                let stream = match tls {
+                    Some(tls) => {
+                        Either::Left(tokio::time::timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await.ok()?.ok()?)
+                    }
+                    None => Either::Right(stream),
+                };
+                watcher.watch(builder.serve_connection(TokioIo::new(stream), service)).await.ok()
             });
         }
         drop(listener);

@@ -32,7 +32,8 @@ fn window_attributes(window: &Window) -> Vec<KeyValue> {
     ];
     let figures = figures.into_iter().filter_map(|(key, value)| Some(KeyValue::new(key, value?)));
     let omitted = (window.omitted > 0).then(|| KeyValue::new("jvm.window.omitted_spans", window.omitted as i64));
-    figures.chain(omitted).chain(overlap_attributes(&window.overlap)).collect()
+    let warming_up = measured.warming_up.map(|warming_up| KeyValue::new("jvm.warming_up", warming_up));
+    figures.chain(warming_up).chain(omitted).chain(overlap_attributes(&window.overlap)).collect()
 }
 
 fn pause_attributes(pause: &Event) -> Vec<KeyValue> {
@@ -85,7 +86,13 @@ pub fn trace(window: &Window, wall_offset: i64) -> Vec<SpanData> {
             KeyValue::new("thread.id", thread.id),
             KeyValue::new("jvm.thread.cpu.time", seconds(thread.cpu)),
         ];
-        spans.push(span("jvm.thread", root, whole, own.into_iter().chain(overlap_attributes(overlap)).collect()));
+        let stack = window.measured.stacks.get(&thread.id).map(|stack| KeyValue::new("code.stacktrace", stack.clone()));
+        spans.push(span(
+            "jvm.thread",
+            root,
+            whole,
+            own.into_iter().chain(stack).chain(overlap_attributes(overlap)).collect(),
+        ));
     }
     spans
 }

@@ -171,6 +171,21 @@ pub const METRICS: &[Metric<Snapshot>] = &[
         }
     })
     .otlp("jvm.thread.count", "{thread}", &["jvm.thread.state"]),
+    Metric::new(
+        Gauge,
+        "jvm_threads_deadlocked",
+        &[],
+        "Threads in a deadlock cycle of monitors or other locks.",
+        |jvm: &Snapshot, out| out.count(&[], jvm.threads.deadlocked.map(|found| found.threads)),
+    )
+    .otlp("jvm.thread.deadlocked", "{thread}", &[]),
+    Metric::new(
+        Gauge,
+        "jvm_threads_deadlocked_monitor",
+        &[],
+        "Threads in a deadlock cycle of monitors alone.",
+        |jvm: &Snapshot, out| out.count(&[], jvm.threads.deadlocked.map(|found| found.on_monitors)),
+    ),
     Metric::new(Amount, "jvm_classes_currently_loaded", &[], "Classes that are loaded now.", |jvm: &Snapshot, out| {
         out.count(&[], jvm.activity.classes_current())
     })

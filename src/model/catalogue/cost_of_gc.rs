@@ -125,4 +125,32 @@ pub const METRICS: &[Metric<Snapshot>] = &[
         |jvm: &Snapshot, out| out.number(&[], jvm.cgroup.limit_cores),
     )
     .otlp("jvm.cpu.limit", "{cpu}", &[]),
+    Metric::new(
+        Gauge,
+        "jvm_warming_up",
+        &[],
+        "1 while the JVM is younger than --warm-up-limit and its JIT used 5% of a core or more over the last 10 s.",
+        |jvm: &Snapshot, out| out.count(&[], jvm.warming_up.map(u64::from)),
+    )
+    .otlp("jvm.warming_up", "1", &[]),
+    Metric::new(Counter, "jvm_compilations_total", &[], "Methods that the JIT compiled.", |jvm: &Snapshot, out| {
+        out.count(&[], jvm.warm_up_work.compilations)
+    })
+    .otlp("jvm.compilation.count", "{compilation}", &[]),
+    Metric::new(
+        Counter,
+        "jvm_compilation_invalidations_total",
+        &[],
+        "Compilations thrown away at their end, because what they assumed had changed meanwhile.",
+        |jvm: &Snapshot, out| out.count(&[], jvm.warm_up_work.invalidations),
+    )
+    .otlp("jvm.compilation.invalidated", "{compilation}", &[]),
+    Metric::new(
+        Counter,
+        "jvm_class_loading_seconds_total",
+        &[],
+        "Time spent loading classes.",
+        |jvm: &Snapshot, out| out.time(&[], jvm.warm_up_work.class_loading_time),
+    )
+    .otlp("jvm.class.loading.time", "s", &[]),
 ];

@@ -53,9 +53,33 @@ pub const TARGET_METRICS: &[Metric<Snapshot>] = &[
         "jvmtap_target_cpu_seconds_total",
         &[],
         "CPU that the JVM's threads spent serving jvmtap.",
-        |jvm: &Snapshot, out| out.time(&[], jvm.cost),
+        |jvm: &Snapshot, out| out.time(&[], jvm.overhead.total()),
     )
     .otlp("jvmtap.target.cpu.time", "s", &[]),
+    Metric::new(
+        Counter,
+        "jvmtap_target_attach_cpu_seconds_total",
+        &[],
+        "The part of that spent once, on starting the agent and on the first poll.",
+        |jvm: &Snapshot, out| out.time(&[], jvm.overhead.attaching),
+    ),
+    Metric::new(Gauge, "jvmtap_overhead_budget_cores", &[], "What the rest may come to.", |jvm: &Snapshot, out| {
+        out.number(&[], jvm.overhead.budget_cores)
+    }),
+    Metric::new(
+        Gauge,
+        "jvmtap_overhead_limited",
+        &[],
+        "1 while jvmtap asks for less than it would, to keep to the budget.",
+        |jvm: &Snapshot, out| out.count(&[], u64::from(jvm.overhead.limited)),
+    ),
+    Metric::new(
+        Gauge,
+        "jvmtap_gc_notifications_subscribed",
+        &[],
+        "1 while the JVM sends jvmtap GC notifications.",
+        |jvm: &Snapshot, out| out.count(&[], u64::from(jvm.overhead.subscribed)),
+    ),
     Metric::new(Counter, "jvmtap_jmx_polls_total", &[], "JMX polls that finished.", |jvm: &Snapshot, out| {
         out.count(&[], jvm.jmx_polls)
     }),

@@ -1,6 +1,7 @@
 //! Kernel tasks joined to Java threads, and their CPU by role, by pool and one by one.
 
 pub mod busiest;
+pub mod deadlock;
 pub mod matching;
 mod naming;
 pub mod pools;

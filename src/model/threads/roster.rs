@@ -1,7 +1,9 @@
 //! What JMX last said about each Java thread, and which of them are worth asking about again.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use super::deadlock::Deadlocked;
 use super::matching::{self, Bracket, JavaClock};
 use super::naming::Renames;
 use super::pools::fold;
@@ -11,6 +13,8 @@ use crate::model::{JavaId, Nanos, Tid};
 
 /// Idle threads refreshed in each poll, in turn: `notify` and `setName` change a thread whose clock stands still.
 const ROTATING_SLICE: usize = 32;
+/// The threads that ran most come first, so that they stay current when a poll is cut short.
+const BUSIEST: usize = 32;
 
 #[derive(Clone, Debug)]
 pub struct JavaThread {
@@ -21,6 +25,7 @@ pub struct JavaThread {
     pub cpu: Option<Nanos>,
     pub allocated: Option<u64>,
     renames: Renames,
+    asked_in_poll: u64,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -31,48 +36,56 @@ pub struct Roster {
     pub threads: BTreeMap<JavaId, JavaThread>,
     /// The pools of tasks that could not be told from their siblings.
     pub unmatched_pools: HashMap<Tid, Text>,
-    rotated_to: JavaId,
+    /// `None` while that is not known.
+    pub deadlocked: Option<Deadlocked>,
+    /// Live threads that no poll has got round to.
+    unasked: HashSet<JavaId>,
+    polls: u64,
 }
 
-/// The threads to ask about in one poll.
-#[derive(Debug, Default)]
-pub struct Plan {
-    /// New threads and those that ran: only they can have allocated.
-    pub ran: Vec<JavaId>,
-    /// Those, and others whose state may have changed.
-    pub stale: Vec<JavaId>,
+#[derive(Clone, Copy, Debug)]
+pub struct Question {
+    pub id: JavaId,
+    /// Whether it is new or has run: only then can it have allocated.
+    pub ran: bool,
 }
 
 impl Roster {
-    /// Drops the threads that ended, and picks those to refresh. `live` is `None` if none started or ended.
-    pub fn plan(&mut self, live: Option<&[JavaId]>, clocks: &HashMap<Tid, Nanos>) -> Plan {
-        let mut plan = Plan::default();
+    /// Drops the threads that ended, and lists those to refresh, most urgent first. `live` is `None` if none started
+    /// or ended.
+    pub fn plan(&mut self, live: Option<&[JavaId]>, clocks: &HashMap<Tid, Nanos>) -> Vec<Question> {
+        self.polls += 1;
         if let Some(live) = live {
-            let live: HashSet<JavaId> = live.iter().copied().collect();
-            self.threads.retain(|id, _| live.contains(id));
-            plan.ran.extend(live.iter().filter(|id| !self.threads.contains_key(id)));
+            self.unasked = live.iter().copied().collect();
+            self.threads.retain(|id, _| self.unasked.remove(id));
         }
-        let mut idle = Vec::new();
+        // Each with the poll that last asked about it, and the CPU that it has used since.
+        let (mut changed, mut idle) = (Vec::new(), Vec::new());
         for (&id, thread) in &self.threads {
-            let clock = thread.tid.and_then(|tid| clocks.get(&tid).copied());
-            if clock.is_none() || clock != thread.cpu {
-                plan.ran.push(id);
-            } else if thread.info.lock_owner.is_some() || thread.info.state == ThreadState::Blocked {
-                plan.stale.push(id);
+            let used = thread.tid.and_then(|tid| clocks.get(&tid)?.checked_sub(thread.cpu?));
+            let ran = used != Some(0);
+            let list = if ran || thread.info.lock.is_some() || thread.info.state == ThreadState::Blocked {
+                &mut changed
             } else {
-                idle.push(id);
-            }
+                &mut idle
+            };
+            list.push((Question { id, ran }, thread.asked_in_poll, used.unwrap_or(0)));
         }
-        let next = idle.partition_point(|&id| id <= self.rotated_to);
-        idle.rotate_left(next);
-        idle.truncate(ROTATING_SLICE);
-        self.rotated_to = idle.last().copied().unwrap_or_default();
-        plan.stale.extend(idle.iter().chain(&plan.ran));
-        plan
+        changed.sort_by_key(|&(.., used)| Reverse(used));
+        let busiest = changed.len().min(BUSIEST);
+        changed.extend(self.unasked.iter().map(|&id| (Question { id, ran: true }, 0, 0)));
+        changed[busiest..].sort_by_key(|&(question, asked_in_poll, _)| (asked_in_poll, question.id));
+        idle.sort_by_key(|&(_, asked_in_poll, _)| asked_in_poll);
+        changed.into_iter().chain(idle.into_iter().take(ROTATING_SLICE)).map(|(question, ..)| question).collect()
+    }
+
+    pub fn unasked(&self) -> usize {
+        self.unasked.len()
     }
 
     /// Records an answer about `id`; `None` means that it has ended. `clocks` were read before the question.
     pub fn update(&mut self, id: JavaId, info: Option<ThreadInfo>, clocks: &HashMap<Tid, Nanos>) {
+        self.unasked.remove(&id);
         let old = self.threads.remove(&id);
         let Some(mut info) = info else { return };
         let mut renames = Renames::default();
@@ -83,17 +96,13 @@ impl Roster {
         let (tid, allocated) = old.as_ref().map_or((None, None), |old| (old.tid, old.allocated));
         let pool = old.filter(|old| old.info.name == info.name).map_or_else(|| fold(&info.name, false), |old| old.pool);
         let cpu = tid.and_then(|tid| clocks.get(&tid).copied());
-        self.threads.insert(id, JavaThread { info, pool, tid, cpu, allocated, renames });
+        self.threads.insert(id, JavaThread { info, pool, tid, cpu, allocated, renames, asked_in_poll: self.polls });
     }
 
     pub fn set_allocated(&mut self, id: JavaId, bytes: u64) {
         if let Some(thread) = self.threads.get_mut(&id) {
             thread.allocated = Some(bytes);
         }
-    }
-
-    pub fn unmatched(&self) -> Vec<JavaId> {
-        self.threads.values().filter(|thread| thread.tid.is_none()).map(|thread| thread.info.id).collect()
     }
 
     pub fn matched_tids(&self) -> HashSet<Tid> {
@@ -124,8 +133,12 @@ mod tests {
         let clocks: HashMap<Tid, Nanos> = (1..=count).map(|id| (id as Tid, id as Nanos)).collect();
         let mut roster = Roster::default();
         for id in 1..=count {
-            let info =
-                ThreadInfo { id, name: "w".into(), state: ThreadState::Waiting, lock_owner: (id == 90).then_some(1) };
+            let info = ThreadInfo {
+                id,
+                name: "w".into(),
+                state: ThreadState::Waiting,
+                lock: (id == 90).then(|| crate::model::reading::LockWait { name: "lock".into(), owner: 1, count: 1 }),
+            };
             roster.update(id, Some(info), &clocks);
         }
         let tasks: Vec<_> =
@@ -138,18 +151,26 @@ mod tests {
     fn only_threads_that_may_have_changed_are_asked_about() {
         let (mut roster, mut clocks) = roster_of(1_000);
         clocks.insert(500, 9_999);
-        let mut plan = roster.plan(Some(&(2..=1_001).collect::<Vec<_>>()), &clocks);
-        plan.ran.sort_unstable();
-        assert_eq!(plan.ran, [500, 1_001]);
-        assert!(plan.stale.contains(&90), "a lock's owner can change while its waiter sleeps");
-        assert_eq!(plan.stale.len(), 3 + ROTATING_SLICE);
+        let plan = roster.plan(Some(&(2..=1_001).collect::<Vec<_>>()), &clocks);
+        assert_eq!(
+            plan.iter().filter(|question| question.ran).map(|question| question.id).collect::<Vec<_>>(),
+            [500, 1_001]
+        );
+        assert!(plan.iter().any(|question| question.id == 90), "a lock's owner can change while its waiter sleeps");
+        assert_eq!(plan.len(), 3 + ROTATING_SLICE);
         assert!(!roster.threads.contains_key(&1));
     }
 
     #[test]
     fn every_idle_thread_has_its_turn() {
         let (mut roster, clocks) = roster_of(100);
-        let asked: HashSet<_> = (0..4).flat_map(|_| roster.plan(None, &clocks).stale).collect();
+        let mut asked = HashSet::new();
+        for _ in 0..4 {
+            for Question { id, .. } in roster.plan(None, &clocks) {
+                roster.update(id, Some(roster.threads[&id].info.clone()), &clocks);
+                asked.insert(id);
+            }
+        }
         assert_eq!(asked.len(), 100);
     }
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::busiest::{Busiest, BusyThread, ThreadKey};
+use super::deadlock::Deadlocked;
 use super::naming::Renames;
 use super::pools::{PoolTotals, Pools, UNATTRIBUTED, fold};
 use super::role::Role;
@@ -27,6 +28,7 @@ pub struct ThreadReport {
     /// Absent without JMX.
     pub states: Option<BTreeMap<ThreadState, u64>>,
     pub busiest: Vec<BusyThread>,
+    pub deadlocked: Option<Deadlocked>,
 }
 
 /// CPU of all tasks ever seen, by role.
@@ -201,6 +203,11 @@ impl ThreadTable {
         }
         if let Some(roster) = &self.roster {
             let states = report.states.insert(ThreadState::ALL.map(|state| (state, 0)).into());
+            report.deadlocked = roster.deadlocked;
+            if let unasked @ 1.. = roster.unasked() as u64 {
+                states.insert(ThreadState::Unknown, unasked);
+                report.pool_states.insert((UNATTRIBUTED.into(), ThreadState::Unknown), unasked);
+            }
             for thread in roster.threads.values() {
                 *states.entry(thread.info.state).or_default() += 1;
                 *report.pool_states.entry((self.pools.admit(&thread.pool), thread.info.state)).or_default() += 1;

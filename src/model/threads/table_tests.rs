@@ -16,11 +16,7 @@ fn see(table: &mut ThreadTable, tid: Tid, name: &str, cpu: Nanos) {
 fn roster_with(name: &str, tid: Tid, cpu: Nanos) -> Option<Arc<Roster>> {
     let mut roster = Roster::default();
     let clocks = HashMap::from([(tid, cpu)]);
-    roster.update(
-        7,
-        Some(ThreadInfo { id: 7, name: name.into(), state: ThreadState::Runnable, lock_owner: None }),
-        &clocks,
-    );
+    roster.update(7, Some(ThreadInfo { id: 7, name: name.into(), state: ThreadState::Runnable, lock: None }), &clocks);
     roster.join(&[(7, cpu)], &[Bracket { tid, name: String::new(), before: cpu, after: cpu }], &clocks);
     Some(Arc::new(roster))
 }

@@ -1,11 +1,12 @@
 //! One observation window of a JVM, which becomes one trace.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 
 use super::track::{Event, Period, Track};
 use super::{Overlap, Timeline};
-use crate::model::Nanos;
 use crate::model::threads::busiest::BusyThread;
+use crate::model::{JavaId, Nanos};
 
 const MAX_EVENTS_OF_A_KIND: usize = 200;
 
@@ -16,6 +17,9 @@ pub struct Measured {
     pub gc_cpu: Option<Nanos>,
     /// The busiest application threads, with their CPU in the window.
     pub threads: Vec<BusyThread>,
+    /// The most common stack of those that were sampled, innermost frame first.
+    pub stacks: HashMap<JavaId, String>,
+    pub warming_up: Option<bool>,
 }
 
 pub struct Window {

@@ -29,7 +29,7 @@ pub fn may_signal(target: &Target, stale_socket: bool) -> Result<(), Problem> {
     let unknown = |error: io::Error| Reason::NoAnswer.because(error);
     let status = target.process.status("status").map_err(unknown)?;
     // Newer JDKs catch the signal early in their start, and drop it until the dispatcher thread runs.
-    let dispatches = !target.threads_named || has_thread(target, "Signal Dispatch").map_err(unknown)?;
+    let dispatches = target.vm_thread.is_none() || has_thread(target, "Signal Dispatch").map_err(unknown)?;
     if status.sigcgt & SIGQUIT_BIT == 0 || target.launch.reduces_signal_usage() || !dispatches {
         return Err(Reason::SigquitNotCaught.into());
     }

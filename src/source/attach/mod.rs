@@ -7,9 +7,10 @@ mod trigger;
 
 use std::io;
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::time::Duration;
 
-use rustix::fs::OFlags;
+use rustix::fs::{Access, AtFlags, OFlags, accessat};
 use rustix::process::Signal;
 
 pub use self::guard::accepts_attach;
@@ -46,6 +47,20 @@ pub fn lacks_management_agent(target: &Target) -> bool {
     let Some(mapped) = target.mapped.as_ref().filter(|_| !target.is_jdk8()) else { return false };
     let exists = |file: &str| target.process.open_in_root(&mapped.library_dir().join(file), OFlags::PATH).is_ok();
     exists("libjava.so") && !exists("libmanagement_agent.so")
+}
+
+/// Whether attaching would work, found by reading alone. `true` if the socket is open already.
+pub fn foresee(target: &Target) -> Result<bool, Problem> {
+    accepts_attach(target)?;
+    if socket::exists(target) {
+        return Ok(true);
+    }
+    let tmp_is_writable = || -> io::Result<()> {
+        let tmp = target.process.open_in_root(Path::new("/tmp"), OFlags::PATH | OFlags::DIRECTORY)?;
+        Ok(accessat(&tmp, ".", Access::WRITE_OK, AtFlags::EACCESS)?)
+    };
+    target.process.as_owner(tmp_is_writable).flatten().map_err(|error| Reason::TmpNotWritable.because(error))?;
+    guard::may_signal(target, false).map(|()| false)
 }
 
 /// Sends a last diagnostic command, with no signal and little waiting. A stopped JVM runs it when it resumes.

@@ -81,6 +81,27 @@ impl JavaHome {
         self.0.join("bin/java")
     }
 
+    pub fn try_out(&self) -> Result<(), Problem> {
+        self.trial_start().map_err(|error| Reason::NoJavaRuntime.because(format!("{error:#}")))
+    }
+
+    /// A JVM that fails to start ends its process, so the same start is first tried in a child.
+    fn trial_start(&self) -> anyhow::Result<()> {
+        let trial = Command::new(self.java())
+            .args(OPTIONS)
+            .args(["--add-modules=java.management.rmi", "-version"])
+            .stdin(Stdio::null())
+            .output()
+            .with_context(|| format!("cannot run {}", self.java().display()))?;
+        ensure!(
+            trial.status.success(),
+            "{}",
+            String::from_utf8_lossy(&[trial.stderr, trial.stdout].concat()).replace('\n', " ")
+        );
+
+        Ok(())
+    }
+
     fn libjvm(&self) -> PathBuf {
         self.0.join("lib/server/libjvm.so")
     }
@@ -126,19 +147,7 @@ impl Bridge {
     }
 
     fn start(home: &JavaHome) -> anyhow::Result<Self> {
-        // A JVM that fails to start ends its process, so the same start is first tried in a child.
-        let trial = Command::new(home.java())
-            .args(OPTIONS)
-            .args(["--add-modules=java.management.rmi", "-version"])
-            .stdin(Stdio::null())
-            .output()
-            .with_context(|| format!("cannot run {}", home.java().display()))?;
-        ensure!(
-            trial.status.success(),
-            "{}",
-            String::from_utf8_lossy(&[trial.stderr, trial.stdout].concat()).replace('\n', " ")
-        );
-
+        home.trial_start()?;
         let arguments =
             OPTIONS.iter().fold(InitArgsBuilder::new(), |builder, &option| builder.option(option)).build()?;
         let vm = JavaVM::with_libjvm(arguments, || Ok(home.libjvm()))?;

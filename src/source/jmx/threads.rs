@@ -1,23 +1,26 @@
-//! `ThreadMXBean`, in bulk and only about the threads that may have changed. No call here requests a safepoint.
+//! `ThreadMXBean`, in bulk and only about the threads that may have changed. Only a deadlock costs a safepoint.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::{Figure, Session};
 use crate::clock;
-use crate::model::reading::{Activity, ThreadInfo, ThreadState};
+use crate::model::reading::{Activity, LockWait, ThreadInfo, ThreadState};
 use crate::model::status::Problem;
 use crate::model::text::clean;
+use crate::model::threads::deadlock::{self, Cycle, Deadlocked};
 use crate::model::threads::matching::Bracket;
 use crate::model::threads::roster::Roster;
 use crate::model::{JavaId, Nanos, Tid};
 use crate::source::kernel::Tasks;
 
 const BEAN: &str = "java.lang:type=Threading";
-/// Bounds the embedded JVM's memory, and the time for which JDK 8 holds its thread list locked.
-const BATCH: usize = 256;
+/// Bounds the embedded JVM's memory, the time for which JDK 8 holds its thread list locked, and overspending.
+const BATCH: usize = 128;
+const SECOND_LOOK: Duration = Duration::from_millis(250);
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
@@ -26,7 +29,6 @@ struct Attributes {
     daemon_thread_count: Figure,
     peak_thread_count: Figure,
     total_started_thread_count: Figure,
-    current_thread_cpu_time: Figure,
     total_thread_allocated_bytes: Figure,
     thread_cpu_time_enabled: bool,
     thread_allocated_memory_enabled: bool,
@@ -38,23 +40,32 @@ struct Attributes {
 struct Info {
     thread_name: String,
     thread_state: ThreadState,
+    lock_name: Option<String>,
     lock_owner_id: JavaId,
+    blocked_count: i64,
+    waited_count: i64,
 }
+
+type Clocks = HashMap<Tid, Nanos>;
 
 #[derive(Default)]
 pub struct ThreadReader {
     pub roster: Roster,
+    /// Whether the last poll ran out of its allowance.
+    pub cut_short: bool,
     /// Threads alive and ever started. While both stand still, the ids are the same.
     population: Option<(u64, u64)>,
-    /// The clock of the target's thread that serves this connection.
-    server_cpu: Nanos,
+    /// The cycles that the JVM has been asked about, each with whether it confirmed them.
+    judged: Vec<(Cycle, bool)>,
 }
 
 impl ThreadReader {
-    /// Brings the roster up to date, and returns the thread counts.
-    pub fn poll(&mut self, session: &Session, tasks: &Tasks) -> Result<Activity, Problem> {
+    /// Brings the roster up to date, most urgent threads first, for as long as that costs the target less than
+    /// `allowance`. Returns the thread counts.
+    pub fn poll(&mut self, session: &Session, tasks: &Tasks, allowance: Nanos) -> Result<Activity, Problem> {
         let read_at = clock::now();
-        let names = "ThreadCount,DaemonThreadCount,PeakThreadCount,TotalStartedThreadCount,ThreadCpuTimeEnabled,ThreadAllocatedMemoryEnabled,TotalThreadAllocatedBytes";
+        let names = "ThreadCount,DaemonThreadCount,PeakThreadCount,TotalStartedThreadCount,TotalThreadAllocatedBytes,\
+                     ThreadCpuTimeEnabled,ThreadAllocatedMemoryEnabled";
         let bean: Attributes = session.attributes(BEAN, names)?;
         let activity = Activity {
             threads_live: bean.thread_count.0,
@@ -68,60 +79,100 @@ impl ThreadReader {
         let changed = population.is_none() || population != self.population.take();
         let live = changed.then(|| session.attributes::<Attributes>(BEAN, "AllThreadIds")).transpose()?;
         let tids = tasks.list().unwrap_or_default();
-        let clocks: HashMap<Tid, Nanos> =
-            tids.into_iter().filter_map(|tid| Some((tid, tasks.clock(tid).ok()?))).collect();
-        let plan = self.roster.plan(live.as_ref().map(|live| live.all_thread_ids.as_slice()), &clocks);
+        let clocks: Clocks = tids.into_iter().filter_map(|tid| Some((tid, tasks.clock(tid).ok()?))).collect();
+        let questions = self.roster.plan(live.as_ref().map(|live| live.all_thread_ids.as_slice()), &clocks);
 
-        for (id, info) in ask::<Option<Info>>(session, "getThreadInfo", &plan.stale, "0")? {
-            let convert = |info: Info| ThreadInfo {
-                id,
-                name: clean(&info.thread_name),
-                state: info.thread_state,
-                lock_owner: (info.lock_owner_id >= 0).then_some(info.lock_owner_id),
-            };
-            self.roster.update(id, info.map(convert), &clocks);
-        }
-        if bean.thread_allocated_memory_enabled {
-            for (id, bytes) in figures(session, "getThreadAllocatedBytes", &plan.ran)? {
+        let mut asked = Vec::new();
+        self.cut_short = false;
+        for batch in questions.chunks(BATCH) {
+            // A third is kept for joining the new threads to their tasks.
+            if !asked.is_empty() && session.unpaid_cost()? > allowance / 3 * 2 {
+                self.cut_short = true;
+                break;
+            }
+            let ids: Vec<JavaId> = batch.iter().map(|question| question.id).collect();
+            self.refresh(session, &ids, &clocks)?;
+            let ran = batch.iter().filter(|question| question.ran && bean.thread_allocated_memory_enabled);
+            for (id, bytes) in
+                figures(session, "getThreadAllocatedBytes", &ran.map(|question| question.id).collect::<Vec<_>>())?
+            {
                 self.roster.set_allocated(id, bytes);
             }
+            asked.extend(ids);
         }
         if bean.thread_cpu_time_enabled {
-            self.join_new_threads(session, tasks, &clocks)?;
+            asked.retain(|id| self.roster.threads.get(id).is_some_and(|thread| thread.tid.is_none()));
+            self.join(session, tasks, &asked, &clocks)?;
         }
-        self.roster.read_at = read_at;
-        self.roster.total_allocated = bean.total_thread_allocated_bytes.0;
+        self.roster.deadlocked = Some(self.find_deadlocks(session, &clocks)?)
+            .filter(|found| found.threads > 0 || self.roster.unasked() == 0);
+        // The total exceeds the threads' sum by what ended threads allocated only if all the others were read.
+        self.roster.total_allocated = bean.total_thread_allocated_bytes.0.filter(|_| !self.cut_short);
+        if self.roster.unasked() == 0 {
+            self.roster.read_at = read_at;
+        }
         self.population = population;
         Ok(activity)
     }
 
-    /// CPU that the target spent on this connection since the last call.
-    pub fn cost(&mut self, session: &Session) -> Result<Nanos, Problem> {
-        let now =
-            session.attributes::<Attributes>(BEAN, "CurrentThreadCpuTime")?.current_thread_cpu_time.0.unwrap_or(0);
-        // A clock that fell is that of a new thread, serving a new socket.
-        Ok(now.checked_sub(std::mem::replace(&mut self.server_cpu, now)).unwrap_or(now))
+    fn refresh(&mut self, session: &Session, ids: &[JavaId], clocks: &Clocks) -> Result<(), Problem> {
+        for (id, info) in ask::<Option<Info>>(session, "getThreadInfo", ids, "0")? {
+            let convert = |info: Info| ThreadInfo {
+                id,
+                name: clean(&info.thread_name),
+                state: info.thread_state,
+                lock: info.lock_name.filter(|_| info.lock_owner_id >= 0).map(|name| LockWait {
+                    name: clean(&name),
+                    owner: info.lock_owner_id,
+                    count: info.blocked_count.wrapping_add(info.waited_count),
+                }),
+            };
+            self.roster.update(id, info.map(convert), clocks);
+        }
+        Ok(())
     }
 
-    fn join_new_threads(
-        &mut self,
-        session: &Session,
-        tasks: &Tasks,
-        clocks: &HashMap<Tid, Nanos>,
-    ) -> Result<(), Problem> {
-        let unmatched = self.roster.unmatched();
+    fn join(&mut self, session: &Session, tasks: &Tasks, unmatched: &[JavaId], clocks: &Clocks) -> Result<(), Problem> {
         if unmatched.is_empty() {
             return Ok(());
         }
         let matched = self.roster.matched_tids();
         let free = clocks.keys().filter(|tid| !matched.contains(tid));
         let before: Vec<(Tid, Nanos)> = free.filter_map(|&tid| Some((tid, tasks.clock(tid).ok()?))).collect();
-        let jmx_clocks = figures(session, "getThreadCpuTime", &unmatched)?;
+        let jmx_clocks = figures(session, "getThreadCpuTime", unmatched)?;
         let bracket = |(tid, before): (Tid, Nanos)| {
             Some(Bracket { tid, before, after: tasks.clock(tid).ok()?, name: tasks.name(tid).ok()? })
         };
         self.roster.join(&jmx_clocks, &before.into_iter().filter_map(bracket).collect::<Vec<_>>(), clocks);
         Ok(())
+    }
+
+    fn find_deadlocks(&mut self, session: &Session, clocks: &Clocks) -> Result<Deadlocked, Problem> {
+        let mut suspects = deadlock::cycles(&self.roster);
+        self.judged.retain(|(cycle, _)| suspects.contains(cycle));
+        suspects.retain(|cycle| !self.judged.iter().any(|(judged, _)| judged == cycle));
+        if !suspects.is_empty() {
+            std::thread::sleep(SECOND_LOOK);
+            let ids: Vec<JavaId> = suspects.iter().flat_map(Cycle::ids).collect();
+            self.refresh(session, &ids, clocks)?;
+            let still_there = deadlock::cycles(&self.roster);
+            suspects.retain(|cycle| still_there.contains(cycle));
+        }
+        if !suspects.is_empty() {
+            let deadlocked: Vec<JavaId> = session.call(&["threads", "findDeadlockedThreads", "", ""])?;
+            for cycle in suspects {
+                let confirmed = cycle.ids().all(|id| deadlocked.contains(&id));
+                if confirmed {
+                    tracing::warn!("deadlock: {cycle}");
+                }
+                self.judged.push((cycle, confirmed));
+            }
+        }
+        let confirmed = || self.judged.iter().filter(|(_, confirmed)| *confirmed).map(|(cycle, _)| cycle);
+        Ok(Deadlocked {
+            threads: confirmed().flat_map(Cycle::ids).count() as u64,
+            on_monitors: confirmed().filter(|cycle| cycle.is_of_monitors()).flat_map(Cycle::ids).count() as u64,
+        })
     }
 }
 
@@ -132,7 +183,7 @@ fn figures(session: &Session, operation: &str, ids: &[JavaId]) -> Result<Vec<(Ja
         .collect())
 }
 
-fn ask<T: DeserializeOwned>(
+pub(super) fn ask<T: DeserializeOwned>(
     session: &Session,
     operation: &str,
     ids: &[JavaId],

@@ -42,9 +42,13 @@ impl Tasks {
         Ok(text.strip_suffix('\n').unwrap_or(&text).to_owned())
     }
 
-    pub fn start_ticks(&self, tid: Tid) -> io::Result<u64> {
-        let mut buffer = [0; 2048];
-        Ok(Stat::from_read(self.read(tid, "stat", &mut buffer)?.as_bytes()).map_err(io::Error::other)?.starttime)
+    /// Whether the thread is on a CPU, or waits for one.
+    pub fn is_running(&self, tid: Tid) -> bool {
+        self.stat(tid).is_ok_and(|stat| stat.state == 'R')
+    }
+
+    pub fn stat(&self, tid: Tid) -> io::Result<Stat> {
+        Stat::from_read(self.read(tid, "stat", &mut [0; 2048])?.as_bytes()).map_err(io::Error::other)
     }
 
     /// Whether `error` says that the thread has ended, and not that the reading failed.

@@ -9,7 +9,7 @@ use std::os::unix::fs::FileExt;
 use self::format::Index;
 use crate::clock;
 use crate::discovery::target::Target;
-use crate::model::reading::{Activity, CollectorCounters, Counters, RuntimeInfo, Safepoints};
+use crate::model::reading::{Activity, CollectorCounters, Counters, RuntimeInfo, Safepoints, WarmUpWork};
 use crate::model::status::{Problem, Reason};
 use crate::model::text::clean;
 use crate::model::timeline::origin::Origin;
@@ -55,11 +55,17 @@ impl CountersFile {
             collector.last_exit = collector.last_exit.saturating_add(origin);
         }
         let vm_operation_time = self.time("sun.threads.vmOperationTime");
+        let warm_up_work = WarmUpWork {
+            compilations: self.number("sun.ci.totalCompiles"),
+            invalidations: self.number("sun.ci.totalInvalidates"),
+            class_loading_time: self.time("sun.cls.time"),
+        };
         Ok(Counters {
             read_at,
             collectors,
             safepoints: self.safepoints(),
             vm_operation_time,
+            warm_up_work,
             activity: self.activity(),
         })
     }

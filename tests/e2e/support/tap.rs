@@ -31,9 +31,12 @@ impl TapBuilder {
         self.args(&[flag, value])
     }
 
-    /// Short intervals, and no wait before attaching.
+    /// Short intervals that no budget stretches, and no wait before attaching.
     pub fn brisk(self) -> Self {
-        self.set("--interval", "200ms").set("--jmx-interval", "200ms").set("--attach-delay", "0s")
+        self.set("--interval", "200ms")
+            .set("--jmx-interval", "200ms")
+            .set("--attach-delay", "0s")
+            .set("--overhead-budget", "100%")
     }
 
     pub fn passive(self) -> Self {

@@ -1,0 +1,141 @@
+//! `jvmtap run`: runs a command as if jvmtap were not there, and then says where its CPU went.
+
+mod report;
+
+use std::ffi::OsString;
+use std::fs::{File, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitCode, ExitStatus};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use clap::Args;
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::sys::time::TimeValLike;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use self::report::{Report, Usage};
+use super::JavaVariables;
+use crate::clock;
+use crate::config::Settings;
+use crate::discovery::Selection;
+use crate::model::Nanos;
+use crate::model::text::clean;
+use crate::observer::{Fleet, Observed, Options, Supervisor};
+
+const PASSED_ON: [Signal; 7] = [
+    Signal::SIGHUP,
+    Signal::SIGINT,
+    Signal::SIGQUIT,
+    Signal::SIGTERM,
+    Signal::SIGUSR1,
+    Signal::SIGUSR2,
+    Signal::SIGWINCH,
+];
+const WAIT_STEP: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Also write the report to this file, as JSON
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// The command and its arguments, after --
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+pub fn run(
+    Arguments { json, command, settings }: Arguments,
+    java_variables: JavaVariables,
+) -> anyhow::Result<ExitCode> {
+    // Opened first, so that a bad path costs no run; emptied last, so that a failed run costs no earlier report.
+    let open = |path: PathBuf| {
+        OpenOptions::new()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(&path)
+            .with_context(|| format!("cannot write {}", path.display()))
+    };
+    let json = json.map(open).transpose()?;
+    let program = clean(&Path::new(&command[0]).file_name().unwrap_or_default().to_string_lossy());
+    let started = clock::now();
+    let mut child = match Command::new(&command[0]).args(&command[1..]).envs(java_variables).spawn() {
+        Ok(child) => child,
+        Err(error) => {
+            eprintln!("error: cannot run {program}: {error}");
+            return Ok(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }.into());
+        }
+    };
+    // Blocked after the spawn, since the child would inherit the mask, and before any thread, which must inherit it.
+    let signals: SigSet = PASSED_ON.into_iter().chain([Signal::SIGCHLD]).collect();
+    signals.thread_block()?;
+    let signals = SignalFd::with_flags(&signals, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
+
+    let selection =
+        Selection { ancestor: Some(child.id() as i32), names: settings.name.clone(), ..Selection::default() };
+    let attach_delay = settings.attach_delay.min(Duration::from_secs(1));
+    let options = Options {
+        whole_run: true,
+        attach_delay,
+        follow_log: false,
+        recording: None,
+        ..settings.observer_options(None)
+    };
+    let fleet = Arc::<Fleet>::default();
+    let supervisor = Supervisor::start(fleet.clone(), selection, options)?;
+    let (status, jvms) = wait(&mut child, &signals, &fleet)?;
+    let wall = clock::now() - started;
+    let used = getrusage(UsageWho::RUSAGE_CHILDREN)?;
+    supervisor.shut_down();
+
+    let exit_code = status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)) as u8;
+    let cpu = (used.user_time() + used.system_time()).num_nanoseconds() as Nanos;
+    let usage = Usage { wall, cpu, peak_resident_bytes: used.max_rss() as u64 * 1024 };
+    let report =
+        Report::new(program, exit_code, usage, &jvms.iter().filter_map(|jvm| jvm.last_snapshot()).collect::<Vec<_>>());
+    // The command's status matters more than the report, so a failure to write does not replace it.
+    write!(io::stderr(), "{report}").ok();
+    if let Some(Err(error)) = json.map(|file| write_json(file, &report)) {
+        writeln!(io::stderr(), "error: cannot write the JSON report: {error}").ok();
+        return Ok(exit_code.max(1).into());
+    }
+    Ok(exit_code.into())
+}
+
+/// Returns how the command ended, and every JVM that was seen under it.
+fn wait(child: &mut Child, signals: &SignalFd, fleet: &Fleet) -> anyhow::Result<(ExitStatus, Vec<Arc<Observed>>)> {
+    let mut seen: Vec<Arc<Observed>> = Vec::new();
+    loop {
+        let new: Vec<_> =
+            fleet.jvms().into_iter().filter(|jvm| !seen.iter().any(|known| Arc::ptr_eq(known, jvm))).collect();
+        seen.extend(new);
+        if let Some(status) = child.try_wait()? {
+            return Ok((status, seen));
+        }
+        poll(&mut [PollFd::new(signals, PollFlags::IN)], Some(&WAIT_STEP)).ok();
+        while let Some(received) = signals.read_signal()? {
+            // The terminal sends its signals to the whole process group, the child included.
+            let from_terminal = received.ssi_code == nix::libc::SI_KERNEL;
+            if let Some(&signal) =
+                PASSED_ON.iter().find(|&&signal| signal as u32 == received.ssi_signo && !from_terminal)
+            {
+                kill(nix::unistd::Pid::from_raw(child.id() as i32), signal).ok();
+            }
+        }
+    }
+}
+
+fn write_json(mut file: File, report: &Report) -> io::Result<()> {
+    if file.metadata()?.is_file() {
+        file.set_len(0)?;
+    }
+    writeln!(file, "{}", serde_json::to_string_pretty(report)?)
+}

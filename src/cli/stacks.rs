@@ -1,0 +1,144 @@
+//! `jvmtap stacks`: where a JVM's threads spend their CPU.
+
+use std::hash::{BuildHasher, RandomState};
+use std::io::Write;
+use std::time::Duration;
+
+use anyhow::Context;
+use clap::{Args, ValueEnum};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::clock;
+use crate::config::{self, Settings};
+use crate::discovery::target::Target;
+use crate::discovery::{Discovered, Scanner};
+use crate::export::{flame, profile};
+use crate::model::profile::Profile;
+use crate::model::status::{Problem, Reason};
+use crate::model::{MILLISECOND, Nanos, SECOND, seconds};
+use crate::observer::{Mode, link};
+use crate::source::attach::{self, Attacher};
+use crate::source::jmx::{Bridge, JavaHome, Session, StackSampler, ThreadReader};
+use crate::source::kernel::Tasks;
+use crate::stop::Stop;
+
+const FASTEST_PACE: Nanos = 50 * MILLISECOND;
+const ROSTER_PACE: Nanos = 2 * SECOND;
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    /// Ranked tables of methods and stacks
+    Text,
+    /// One line a stack, weighted in microseconds
+    Folded,
+    /// A flame graph
+    Svg,
+}
+
+#[derive(Args)]
+pub struct Arguments {
+    /// The JVM's process id
+    #[arg(value_name = "PID", value_parser = clap::value_parser!(i32).range(1..))]
+    process: i32,
+    /// How long to sample; Ctrl-C ends it early
+    #[arg(long, value_name = "DUR", default_value = "10s", value_parser = config::interval)]
+    duration: Duration,
+    /// What to write to standard output
+    #[arg(long, default_value = "text")]
+    format: Format,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+pub fn run(Arguments { process, duration, format, settings }: Arguments) -> anyhow::Result<()> {
+    let settings = settings.only(Some(process));
+    let found = Scanner::new(settings.selection()).scan(|_| false).pop();
+    let Discovered { target, identity } =
+        found.with_context(|| format!("{process} is no running HotSpot JVM; `jvmtap doctor` lists them"))?;
+    let stop = Stop::on_signals()?;
+    let session = connect(&target, &settings, &stop).context("cannot take stacks")?;
+
+    let (profile, sampler, elapsed) = collect(&target, &session, duration, &stop)?;
+    let output = match format {
+        Format::Text => profile::text(&profile)?,
+        Format::Folded => profile::folded(&profile),
+        Format::Svg => {
+            flame::svg(&profile, &format!("CPU of {} (pid {process}) over {:.0} s", identity.name, seconds(elapsed)))
+        }
+    };
+    std::io::stdout().write_all(output.as_bytes())?;
+    if profile.stacks.is_empty() {
+        eprintln!(
+            "No Java thread was caught running. If the JVM is busy all the same, `jvmtap top {process}` shows with what."
+        );
+    }
+    eprintln!(
+        "{} samples in {:.1} s account for {:.2} s of the Java threads' {:.2} s of CPU. They paused the JVM for {}{:.1} ms ({} of the time).",
+        sampler.calls,
+        seconds(elapsed),
+        seconds(profile.total()),
+        seconds(sampler.cpu_seen),
+        if sampler.pause_is_measured() { "" } else { "about " },
+        seconds(sampler.paused) * 1e3,
+        format_args!("{:.2}%", 100.0 * sampler.paused as f64 / elapsed as f64),
+    );
+    Ok(())
+}
+
+fn connect(target: &Target, settings: &Settings, stop: &Stop) -> Result<Session, Problem> {
+    if settings.mode == Mode::Passive {
+        return Err(Reason::PassiveMode.into());
+    }
+    link::offers_jmx(target)?;
+    let bridge = Bridge::get(&JavaHome::find(settings.java_home.as_deref())?)?;
+    let wait = clock::until(target.jvm_started + clock::nanos(settings.attach_delay));
+    if !wait.is_zero() {
+        eprintln!("Waiting {:.0?} for the JVM to be as old as --attach-delay.", wait);
+        stop.sleep(wait).then_some(()).ok_or(Reason::TooYoung)?;
+    }
+    let attached = attach::accepts_attach(target).and_then(|()| Attacher::new(target, stop).connector_address());
+    Session::open(bridge, &attached.or_else(|problem| link::published_address(target).ok_or(problem))?)
+}
+
+fn collect(
+    target: &Target,
+    session: &Session,
+    duration: Duration,
+    stop: &Stop,
+) -> anyhow::Result<(Profile, StackSampler, Nanos)> {
+    let tasks = Tasks::open(&target.process)?;
+    let (mut threads, mut sampler, mut profile) =
+        (ThreadReader::default(), StackSampler::new(target), Profile::default());
+    threads.poll(session, &tasks, Nanos::MAX)?;
+    let progress =
+        ProgressBar::new(duration.as_millis() as u64).with_style(ProgressStyle::with_template("{bar:40} {msg}")?);
+    let (start, jitter) = (clock::now(), RandomState::new());
+    let (end, mut next_roster) = (start + clock::nanos(duration), start + ROSTER_PACE);
+
+    let mut step = |now: Nanos| -> Result<(), Problem> {
+        if now >= next_roster {
+            threads.poll(session, &tasks, 20 * MILLISECOND)?;
+            next_roster = clock::now() + ROSTER_PACE;
+        }
+        if now >= sampler.earliest() {
+            sampler.sample(session, &tasks, &threads.roster)?.into_iter().for_each(|sample| profile.add(sample));
+        }
+        progress.set_position((now - start) / MILLISECOND);
+        progress.set_message(format!("{} samples", sampler.calls));
+        Ok(())
+    };
+    while clock::now() < end {
+        if let Err(problem) = step(clock::now()) {
+            let cause = if target.process.has_exited() { "the JVM has exited".to_owned() } else { problem.to_string() };
+            progress.suspend(|| eprintln!("Sampling ended early: {cause}"));
+            break;
+        }
+        // An uneven pace cannot fall into step with the application's own timers.
+        let pause = FASTEST_PACE / 2 + jitter.hash_one(clock::now()) % FASTEST_PACE;
+        if !stop.sleep(clock::until(end.min(clock::now() + pause))) {
+            break;
+        }
+    }
+    progress.finish_and_clear();
+    Ok((profile, sampler, clock::now() - start))
+}

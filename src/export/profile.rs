@@ -1,0 +1,46 @@
+//! A profile as ranked tables, or as folded stacks.
+
+use std::fmt::Write;
+
+use crate::model::profile::Profile;
+use crate::model::{Nanos, seconds};
+
+const METHODS: usize = 15;
+const STACKS: usize = 5;
+const FRAMES: usize = 12;
+
+pub fn text(profile: &Profile) -> Result<String, std::fmt::Error> {
+    let total = profile.total().max(1);
+    let share = |cpu: Nanos| 100.0 * cpu as f64 / total as f64;
+    let mut out = format!("Hottest methods\n{:>7} {:>9} {:>13}  method\n", "own", "CPU", "with callees");
+    for method in profile.methods().iter().filter(|method| method.own > 0).take(METHODS) {
+        writeln!(
+            out,
+            "{:>6.1}% {:>7.2} s {:>12.1}%  {}",
+            share(method.own),
+            seconds(method.own),
+            share(method.with_callees),
+            method.name
+        )?;
+    }
+    writeln!(out, "\nMost common stacks")?;
+    for (pool, frames, cpu) in profile.ranked_stacks().into_iter().take(STACKS) {
+        writeln!(out, "{:>6.1}% in {pool}", share(cpu))?;
+        for frame in frames.iter().rev().take(FRAMES) {
+            writeln!(out, "          at {frame}")?;
+        }
+        if frames.len() > FRAMES {
+            writeln!(out, "          and {} more frames", frames.len() - FRAMES)?;
+        }
+    }
+    Ok(out)
+}
+
+/// One line a stack, weighted in microseconds, as flame graph tools take it.
+pub fn folded(profile: &Profile) -> String {
+    let line = |(stack, cpu): (&Vec<crate::model::text::Text>, &Nanos)| {
+        let frames: Vec<_> = stack.iter().map(|frame| frame.replace(';', ":")).collect();
+        format!("{} {}\n", frames.join(";"), cpu.div_ceil(1_000))
+    };
+    profile.stacks.iter().map(line).collect()
+}

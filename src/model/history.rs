@@ -1,0 +1,122 @@
+//! The last minutes of one JVM, coarsely, for people to look at.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::cpu::components::Components;
+use super::snapshot::Snapshot;
+use super::text::Text;
+use super::threads::table::ThreadReport;
+use super::{Nanos, SECOND};
+
+pub const REACH: Nanos = 300 * SECOND;
+const STEP: Nanos = SECOND * 9 / 10;
+
+#[derive(Clone, Copy)]
+struct Totals {
+    at: Nanos,
+    process: Nanos,
+    components: Option<Components>,
+    /// Count and time.
+    pauses: Option<(u64, Nanos)>,
+}
+
+/// What happened between two readings.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Rates {
+    pub end: Nanos,
+    pub length: Nanos,
+    pub cores: f64,
+    /// In the order of [`Components::named`].
+    pub component_cores: Option<[f64; 4]>,
+    pub pauses: Option<(u64, Nanos)>,
+}
+
+impl Rates {
+    fn between(start: &Totals, end: &Totals) -> Self {
+        let length = end.at - start.at;
+        let cores = |then: Nanos, now: Nanos| now.saturating_sub(then) as f64 / length as f64;
+        let by_component = |(then, now): (Components, Components)| {
+            std::array::from_fn(|part| cores(then.named()[part].1, now.named()[part].1))
+        };
+        Self {
+            end: end.at,
+            length,
+            cores: cores(start.process, end.process),
+            component_cores: start.components.zip(end.components).map(by_component),
+            pauses: start
+                .pauses
+                .zip(end.pauses)
+                .map(|(then, now)| (now.0.saturating_sub(then.0), now.1.saturating_sub(then.1))),
+        }
+    }
+
+    pub fn gc_share(&self) -> Option<f64> {
+        self.component_cores.filter(|_| self.cores > 0.0).map(|cores| cores[0] / self.cores)
+    }
+
+    pub fn paused_share(&self) -> Option<f64> {
+        self.pauses.map(|(_, time)| (time as f64 / self.length as f64).min(1.0))
+    }
+}
+
+#[derive(Default)]
+pub struct History {
+    totals: VecDeque<Totals>,
+    /// The last two thread reports that lie a step apart.
+    reports: VecDeque<(Nanos, Arc<ThreadReport>)>,
+}
+
+impl History {
+    pub fn add(&mut self, jvm: &Snapshot) {
+        let at = jvm.taken_at;
+        if let Some(process) = jvm.process_cpu.filter(|_| self.totals.back().is_none_or(|last| at >= last.at + STEP)) {
+            self.totals.push_back(Totals { at, process, components: jvm.components, pauses: jvm.pause_totals() });
+            self.totals.retain(|totals| totals.at + REACH >= at);
+        }
+        if self.reports.back().is_none_or(|(then, report)| at >= then + STEP && !Arc::ptr_eq(report, &jvm.threads)) {
+            self.reports.push_back((at, jvm.threads.clone()));
+            self.reports.drain(..self.reports.len().saturating_sub(2));
+        }
+    }
+
+    /// Over the last `length`, or as much of it as is known.
+    pub fn recent(&self, length: Nanos) -> Option<Rates> {
+        let end = self.totals.back()?;
+        let start = self.totals.iter().find(|totals| totals.at + length >= end.at).filter(|start| start.at < end.at)?;
+        Some(Rates::between(start, end))
+    }
+
+    /// Oldest first, each about `seconds` long.
+    pub fn series(&self, seconds: usize) -> Vec<Rates> {
+        let edges: Vec<_> = self.totals.iter().rev().step_by(seconds).collect();
+        edges.windows(2).rev().map(|pair| Rates::between(pair[1], pair[0])).collect()
+    }
+
+    /// Busiest first, in cores.
+    pub fn busiest_pools(&self) -> Vec<(Text, f64)> {
+        self.busiest(|report| {
+            report.pools.iter().filter_map(|(pool, totals)| Some((pool.clone(), 0, totals.cpu?))).collect()
+        })
+    }
+
+    pub fn busiest_threads(&self) -> Vec<(Text, f64)> {
+        self.busiest(|report| {
+            report.busiest.iter().map(|thread| (thread.name.clone(), thread.id, thread.cpu)).collect()
+        })
+    }
+
+    fn busiest(&self, clocks: fn(&ThreadReport) -> Vec<(Text, i64, Nanos)>) -> Vec<(Text, f64)> {
+        let (Some((then, earlier)), Some((now, later))) = (self.reports.front(), self.reports.get(1)) else {
+            return Vec::new();
+        };
+        let earlier = clocks(earlier);
+        let rate = |(name, id, cpu): (Text, i64, Nanos)| {
+            let (.., before) = earlier.iter().find(|old| old.0 == name && old.1 == id)?;
+            (cpu > *before).then(|| (name, (cpu - before) as f64 / (now - then) as f64))
+        };
+        let mut rates: Vec<_> = clocks(later).into_iter().filter_map(rate).collect();
+        rates.sort_by(|a, b| b.1.total_cmp(&a.1));
+        rates
+    }
+}

@@ -1,0 +1,55 @@
+//! Whether a JVM is still warming up: it is young, and its JIT compilers are busy.
+
+use std::collections::VecDeque;
+
+use super::{Nanos, SECOND};
+
+const WINDOW: Nanos = 10 * SECOND;
+const SHORTEST_WINDOW: Nanos = SECOND / 2;
+const BUSY_CORES: f64 = 0.05;
+
+pub struct WarmUp {
+    ends_at_latest: Nanos,
+    /// The compilers' CPU over time, back to just before the window.
+    samples: VecDeque<(Nanos, Nanos)>,
+}
+
+impl WarmUp {
+    pub fn new(jvm_started: Nanos, limit: Nanos, now: Nanos) -> Self {
+        let start_is_recent = now.saturating_sub(jvm_started) <= WINDOW;
+        Self {
+            ends_at_latest: jvm_started + limit,
+            samples: start_is_recent.then_some((jvm_started, 0)).into_iter().collect(),
+        }
+    }
+
+    /// `None` until there is enough to tell from.
+    pub fn observe(&mut self, now: Nanos, jit_cpu: Nanos) -> Option<bool> {
+        if now >= self.ends_at_latest {
+            return Some(false);
+        }
+        self.samples.push_back((now, jit_cpu));
+        while self.samples.get(1).is_some_and(|&(at, _)| at + WINDOW <= now) {
+            self.samples.pop_front();
+        }
+        let (then, cpu_then) = self.samples[0];
+        let elapsed = now.saturating_sub(then);
+        (elapsed >= SHORTEST_WINDOW).then(|| jit_cpu.saturating_sub(cpu_then) as f64 >= BUSY_CORES * elapsed as f64)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_ends_when_the_compilers_rest_or_at_the_limit() {
+        let raised = |jit_seconds: fn(u64) -> u64| {
+            let mut warm_up = WarmUp::new(0, 60 * SECOND, SECOND);
+            (1..100).filter(|&at| warm_up.observe(at * SECOND, jit_seconds(at) * SECOND) == Some(true)).max()
+        };
+        assert_eq!(raised(|at| at.min(20)), Some(29));
+        assert_eq!(raised(|at| at), Some(59));
+        assert_eq!(raised(|_| 0), None);
+    }
+}

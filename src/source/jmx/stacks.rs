@@ -1,0 +1,149 @@
+//! Stacks of the few busiest threads, in one call and so at one safepoint.
+
+use std::collections::HashMap;
+
+use serde::Deserialize;
+
+use super::Session;
+use super::threads::ask;
+use crate::clock;
+use crate::discovery::target::Target;
+use crate::model::pauses::kinds;
+use crate::model::profile::StackSample;
+use crate::model::reading::ThreadState;
+use crate::model::status::Problem;
+use crate::model::text::clean_up_to;
+use crate::model::threads::roster::Roster;
+use crate::model::{JavaId, MILLISECOND, Nanos, Tid};
+use crate::source::kernel::Tasks;
+use crate::source::perfdata::CountersFile;
+
+const THREADS_A_SAMPLE: usize = 8;
+const DEPTH: usize = 128;
+/// Under the promised 0.5%, so that one slow safepoint does not break the promise.
+const PAUSE_SHARE: f64 = 0.004;
+const FULL_SCAN_PACE: Nanos = 500 * MILLISECOND;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Frame {
+    class_name: String,
+    method_name: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Info {
+    thread_state: ThreadState,
+    stack_trace: Vec<Frame>,
+}
+
+struct Watched {
+    clock: Nanos,
+    /// CPU that no sample has been given yet. It waits until the thread is caught running.
+    unsampled: Nanos,
+}
+
+pub struct StackSampler {
+    counters: Option<CountersFile>,
+    vm_thread: Option<Tid>,
+    threads: HashMap<JavaId, Watched>,
+    next_full_scan: Nanos,
+    earliest: Nanos,
+    pub calls: u64,
+    /// The time for which the samples have stopped the JVM.
+    pub paused: Nanos,
+    /// CPU of the watched threads, sampled or not.
+    pub cpu_seen: Nanos,
+}
+
+impl StackSampler {
+    pub fn new(target: &Target) -> Self {
+        let counters = CountersFile::open(target).ok();
+        Self {
+            counters,
+            vm_thread: target.vm_thread,
+            threads: HashMap::new(),
+            next_full_scan: 0,
+            earliest: 0,
+            calls: 0,
+            paused: 0,
+            cpu_seen: 0,
+        }
+    }
+
+    /// Whether `paused` is the JVM's own count, and not an estimate.
+    pub fn pause_is_measured(&self) -> bool {
+        self.counters.is_some()
+    }
+
+    /// The next sample must wait until then, to keep the pauses within their share of the time.
+    pub fn earliest(&self) -> Nanos {
+        self.earliest
+    }
+
+    /// While no thread runs, nothing is asked and nothing is paused.
+    pub fn sample(&mut self, session: &Session, tasks: &Tasks, roster: &Roster) -> Result<Vec<StackSample>, Problem> {
+        self.read_clocks(tasks, roster);
+        let mut ranked: Vec<_> = self.threads.iter().filter(|(_, thread)| thread.unsampled > 0).collect();
+        ranked.sort_unstable_by_key(|(_, thread)| std::cmp::Reverse(thread.unsampled));
+        // A thread that has gone back to sleep would show where it sleeps, not where it used the CPU.
+        let runs =
+            |id: &JavaId| roster.threads.get(id).and_then(|thread| thread.tid).is_some_and(|tid| tasks.is_running(tid));
+        let ids: Vec<JavaId> =
+            ranked.iter().map(|&(&id, _)| id).take(256).filter(runs).take(THREADS_A_SAMPLE).collect();
+        if ids.is_empty() {
+            return Ok(Vec::new());
+        }
+
+        let before = self.stopped_time(tasks);
+        let answers = ask::<Option<Info>>(session, "getThreadInfo", &ids, &DEPTH.to_string())?;
+        let pause = self.stopped_time(tasks).saturating_sub(before);
+        self.calls += 1;
+        self.paused += pause;
+        self.earliest = clock::now() + (pause as f64 / PAUSE_SHARE) as Nanos;
+
+        let sample = |(id, info): (JavaId, Option<Info>)| {
+            let info =
+                info.filter(|info| info.thread_state == ThreadState::Runnable && !info.stack_trace.is_empty())?;
+            let cut = (info.stack_trace.len() >= DEPTH).then(|| "[deeper frames]".into());
+            let name = |frame: &Frame| clean_up_to(&format!("{}.{}", frame.class_name, frame.method_name), 300);
+            let frames = cut.into_iter().chain(info.stack_trace.iter().take(DEPTH).rev().map(name)).collect();
+            let cpu = std::mem::take(&mut self.threads.get_mut(&id)?.unsampled);
+            Some(StackSample { thread: id, pool: roster.threads.get(&id)?.pool.clone(), frames, cpu })
+        };
+        Ok(answers.into_iter().filter_map(sample).collect())
+    }
+
+    /// Threads that have not run are read only now and then; there may be thousands.
+    fn read_clocks(&mut self, tasks: &Tasks, roster: &Roster) {
+        let started = clock::now();
+        let full_scan = started >= self.next_full_scan;
+        self.threads.retain(|id, _| roster.threads.contains_key(id));
+        for (&id, thread) in &roster.threads {
+            let known = self.threads.get(&id);
+            let is_warm = known.is_none_or(|known| known.unsampled > 0 || Some(known.clock) != thread.cpu);
+            let Some(now) = thread.tid.filter(|_| full_scan || is_warm).and_then(|tid| tasks.clock(tid).ok()) else {
+                continue;
+            };
+            let watched = self.threads.entry(id).or_insert(Watched { clock: now, unsampled: 0 });
+            let ran = now.saturating_sub(std::mem::replace(&mut watched.clock, now));
+            watched.unsampled += ran;
+            self.cpu_seen += ran;
+        }
+        if full_scan {
+            self.next_full_scan = started + FULL_SCAN_PACE.max(20 * (clock::now() - started));
+        }
+    }
+
+    /// A clock that runs while the JVM is stopped for anything but GC: from its counters, else the VM thread's CPU,
+    /// which does the stopping, else plain time.
+    fn stopped_time(&mut self, tasks: &Tasks) -> Nanos {
+        let Some(counters) = self.counters.as_mut().and_then(|file| file.read().ok()) else {
+            return self.vm_thread.and_then(|tid| tasks.clock(tid).ok()).unwrap_or_else(clock::now);
+        };
+        let collectors = kinds::pause_counters(&counters).unwrap_or_default();
+        let stopped = counters.safepoints.map_or(0, |safepoints| safepoints.time);
+        collectors.iter().fold(stopped, |rest, (_, collector)| rest.saturating_sub(collector.time))
+    }
+}
