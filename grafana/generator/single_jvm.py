@@ -61,9 +61,9 @@ def cpu_and_heap(board: Dashboard) -> None:
     for panel in (
         graph(
             "GC share",
-            "GC CPU over the JVM's CPU. It says little while the JVM is idle, or warming up (drawn as 100%).",
+            "GC CPU over the JVM's CPU. It says little while the JVM is idle, or while the warm-up line is at 100%.",
             SHARE,
-            {"GC share": JVM.gc_share(), "warming up": f"{JVM.series('jvm_warming_up')} == 1"},
+            {"GC share": JVM.gc_share(), "warming up": JVM.series("jvm_warming_up")},
         ),
         graph(
             "Heap headroom",
