@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 
 use crate::support::{Jvm, PROCESS_CPU, Tap, needs, scratch, unique_tag, wait_until};
 
-struct Cgroup {
+pub struct Cgroup {
     path: PathBuf,
     is_v1: bool,
 }
 
 impl Cgroup {
-    fn with_half_a_core(name: &str) -> Option<Cgroup> {
+    pub fn with_half_a_core(name: &str) -> Option<Cgroup> {
         let memberships = fs::read_to_string("/proc/self/cgroup").ok()?;
         let v1_parent = memberships.lines().find_map(|line| {
             let (controllers, path) = line.split_once(':')?.1.split_once(":/")?;
@@ -25,6 +25,10 @@ impl Cgroup {
         let (file, limit) = if is_v1 { ("cpu.cfs_quota_us", "50000") } else { ("cpu.max", "50000 100000") };
         fs::write(cgroup.path.join(file), limit).ok()?;
         Some(cgroup)
+    }
+
+    pub fn add(&self, jvm: &Jvm) {
+        fs::write(self.path.join("cgroup.procs"), jvm.pid.to_string()).unwrap();
     }
 
     fn throttled_seconds(&self) -> f64 {
@@ -45,7 +49,7 @@ fn reports_the_limit_and_the_time_throttled() {
     let cgroup = Cgroup::with_half_a_core(&unique_tag());
     let Some(cgroup) = needs::that(cgroup.is_some(), "the right to make a CPU cgroup").and(cgroup) else { return };
     let mut jvm = Jvm::builder().start();
-    fs::write(cgroup.path.join("cgroup.procs"), jvm.pid.to_string()).unwrap();
+    cgroup.add(&jvm);
     let mut tap = Tap::watching(&jvm).passive().start();
 
     wait_until("the JVM to be throttled", || {

@@ -5,8 +5,10 @@
 
 mod support;
 
+mod alerts;
 mod attach;
 mod cgroup;
+mod dashboards;
 mod demo;
 mod discovery;
 mod gc_cpu;

@@ -1,11 +1,8 @@
 //! jvmtap as Prometheus's own programs see it.
 
-use std::fs;
+use serde_json::json;
 
-use regex::Regex;
-use serde_json::{Value, json};
-
-use crate::support::{Jvm, Process, Tap, command, get, needs, percent_encode, scratch, wait_for};
+use crate::support::{Jvm, Process, Prometheus, Tap, command, needs, wait_for};
 
 /// A target that fills every family, with a thread name that needs escaping.
 fn observed_jvm() -> (Jvm, Tap) {
@@ -21,29 +18,13 @@ fn observed_jvm() -> (Jvm, Tap) {
 fn prometheus_scrapes_and_answers_the_gc_share_query() {
     let Some(program) = needs::tool("prometheus") else { return };
     let (mut jvm, tap) = observed_jvm();
-    let folder = scratch();
-    // JSON is YAML too.
-    let config = json!({
-        "global": { "scrape_interval": "1s" },
-        "scrape_configs": [{ "job_name": "jvmtap", "static_configs": [{ "targets": [tap.address] }] }],
-    });
-    fs::write(folder.path().join("prometheus.yml"), config.to_string()).unwrap();
-    // Distributions change the default paths.
-    let flags = ["--config.file=prometheus.yml", "--storage.tsdb.path=data", "--web.listen-address=127.0.0.1:0"];
-    let mut prometheus = Process::spawn("Prometheus", command(program).current_dir(&folder).args(flags));
-    let announcement = Regex::new(r#"(?s)"Listening on"[^\n]* address=(\S+)\s.*Server is ready"#).unwrap();
-    let address =
-        prometheus.wait_for("it is ready", |process| Some(announcement.captures(&process.stderr())?[1].to_owned()));
+    let prometheus = Prometheus::start(&program, &tap, &json!({}), "");
 
-    let query = percent_encode("rate(jvm_gc_cpu_time_seconds_total[1m]) / rate(process_cpu_seconds_total[1m])");
+    let query = "rate(jvm_gc_cpu_time_seconds_total[1m]) / rate(process_cpu_seconds_total[1m])";
     let (labels, share) = wait_for("a GC share above zero", || {
         jvm.send("collect 1");
         jvm.send("work application 20 0");
-        let response = get(&format!("http://{address}/api/v1/query?query={query}"), &[]);
-        let answer: Value = serde_json::from_slice(response.body()).ok()?;
-        let result = &answer["data"]["result"][0];
-        let share: f64 = result["value"][1].as_str()?.parse().ok()?;
-        (share > 0.0).then(|| (result["metric"].clone(), share))
+        prometheus.first(query).filter(|&(_, share)| share > 0.0)
     });
     assert!(share < 1.0, "the GC share is {share}");
     assert_eq!(labels["jvm"], "Target");

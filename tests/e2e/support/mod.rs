@@ -8,6 +8,7 @@ pub mod needs;
 pub mod oracle;
 mod process;
 pub mod procfs;
+mod prometheus;
 mod sandbox;
 mod scrape;
 mod tap;
@@ -23,13 +24,14 @@ use tempfile::TempDir;
 pub use jdk::{Collector, Jdk};
 pub use jvm::{Jvm, JvmBuilder};
 pub use process::{Process, command, run};
+pub use prometheus::Prometheus;
 pub use sandbox::{NOBODY, Sandbox};
 pub use scrape::{GC_CPU, PROCESS_CPU, Scrape};
 pub use tap::{Tap, TapBuilder};
 pub use web::{Response, get, percent_encode};
 
 /// Far longer than anything should take, so that a loaded machine fails no test.
-const DEADLINE: Duration = Duration::from_secs(45);
+pub const DEADLINE: Duration = Duration::from_secs(45);
 
 /// Polls until `probe` gives a value, and panics at the deadline.
 #[track_caller]

@@ -1,0 +1,58 @@
+//! A running Prometheus.
+
+use std::fs;
+use std::path::Path;
+
+use regex::Regex;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::{Process, Tap, command, get, percent_encode, scratch};
+
+pub struct Prometheus {
+    address: String,
+    _process: Process,
+    _folder: TempDir,
+}
+
+impl Prometheus {
+    /// Scrapes `tap` every second, adding `labels`, and evaluates `rules` (a rule file's text) as often.
+    pub fn start(program: &Path, tap: &Tap, labels: &Value, rules: &str) -> Prometheus {
+        let folder = scratch();
+        // JSON is YAML too.
+        let config = json!({
+            "global": { "scrape_interval": "1s", "evaluation_interval": "1s" },
+            "rule_files": ["rules.yaml"],
+            "scrape_configs": [{
+                "job_name": "jvmtap",
+                "static_configs": [{ "targets": [tap.address], "labels": labels }],
+            }],
+        });
+        fs::write(folder.path().join("prometheus.yml"), config.to_string()).unwrap();
+        fs::write(folder.path().join("rules.yaml"), rules).unwrap();
+        // Distributions change the default paths.
+        let flags = ["--config.file=prometheus.yml", "--storage.tsdb.path=data", "--web.listen-address=127.0.0.1:0"];
+        let mut process = Process::spawn("Prometheus", command(program).current_dir(&folder).args(flags));
+        let announcement = Regex::new(r#"(?s)"Listening on"[^\n]* address=(\S+)\s.*Server is ready"#).unwrap();
+        let address =
+            process.wait_for("it is ready", |process| Some(announcement.captures(&process.stderr())?[1].to_owned()));
+        Prometheus { address, _process: process, _folder: folder }
+    }
+
+    /// The `data` of a call to the HTTP API, which must succeed.
+    #[track_caller]
+    pub fn api(&self, path: &str, parameters: &[(&str, &str)]) -> Value {
+        let query: Vec<_> = parameters.iter().map(|(key, value)| format!("{key}={}", percent_encode(value))).collect();
+        let response = get(&format!("http://{}/api/v1/{path}?{}", self.address, query.join("&")), &[]);
+        let mut answer: Value = serde_json::from_slice(response.body()).unwrap();
+        assert_eq!(answer["status"], "success", "{parameters:?}: {}", answer["error"]);
+        answer["data"].take()
+    }
+
+    /// The labels and value of an instant query's first series.
+    #[track_caller]
+    pub fn first(&self, query: &str) -> Option<(Value, f64)> {
+        let series = &self.api("query", &[("query", query)])["result"][0];
+        Some((series["metric"].clone(), series["value"][1].as_str()?.parse().unwrap()))
+    }
+}
