@@ -7,7 +7,7 @@ import java.util.HashSet;
 /** The classes that a target's replies may hold: open types, JMX's and RMI's envelopes, and the JDK's exceptions. */
 final class ReplyFilter implements ObjectInputFilter {
     private static final ObjectInputFilter ALLOWED = ObjectInputFilter.Config.createFilter(String.join(";",
-            "maxdepth=32", "maxarray=1000000", "maxrefs=2000000", "maxbytes=16000000",
+            "maxdepth=32", "maxarray=200000", "maxrefs=2000000", "maxbytes=16000000",
             "java.lang.Object", "java.lang.String", "java.lang.Number", "java.lang.Boolean", "java.lang.Integer",
             "java.lang.Long", "java.lang.Double", "java.lang.StackTraceElement",
             "java.util.ArrayList", "java.util.Arrays$ArrayList", "java.util.EventObject", "java.util.HashMap",

@@ -20,7 +20,8 @@ use crate::source::jmx::{self, Bridge, JavaHome, Session};
 use crate::source::perfdata::CountersFile;
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
-const SLOWEST_RETRY: Duration = Duration::from_secs(30);
+/// Each try at a hung connector may leave one more of the target's threads stuck.
+const SLOWEST_RETRY: Duration = Duration::from_secs(300);
 const MAX_DUMPS: u32 = 2;
 
 /// What the link tells the sampler.
@@ -140,12 +141,16 @@ impl<'a> Link<'a> {
                 }
             }
             self.events.down(&[Source::Jmx], &problem);
-            if is_final(problem.reason)
-                || !self.observed.stop.sleep(if problem.reason == Reason::Stopped { FIRST_RETRY } else { retry })
-            {
+            // Looking at a stopped JVM costs it nothing, so that needs no back-off.
+            let wait = if problem.reason == Reason::Stopped {
+                FIRST_RETRY
+            } else {
+                let longer = (retry * 2).min(SLOWEST_RETRY);
+                std::mem::replace(&mut retry, longer)
+            };
+            if is_final(problem.reason) || !self.observed.stop.sleep(wait) {
                 return;
             }
-            retry = (retry * 2).min(SLOWEST_RETRY);
         }
     }
 

@@ -7,6 +7,7 @@ mod support;
 
 mod alerts;
 mod attach;
+mod budget;
 mod cgroup;
 mod dashboards;
 mod demo;
@@ -20,6 +21,8 @@ mod keep_alive;
 mod passive;
 mod pauses;
 mod prometheus;
+mod protection;
+mod resilience;
 mod settings;
 mod standard_metrics;
 mod threads;

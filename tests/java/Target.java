@@ -66,6 +66,12 @@ public final class Target {
             case "dump-threads":
                 Threads.dump(Integer.parseInt(words[1]));
                 break;
+            case "misbehave":
+                Hostile.register(words[1]);
+                break;
+            case "calm":
+                Hostile.calm();
+                break;
             case "safepoints":
                 return Beans.safepoints();
             case "collections":
