@@ -122,7 +122,14 @@ class Soak:
                 highest[key] = value
 
     def run(self, binary: Path, minutes: float) -> None:
-        flags = ["--match", self.tag, "--listen", self.port, "--otlp-endpoint", f"http://127.0.0.1:{self.collector_port}"]
+        flags = [
+            "--match",
+            self.tag,
+            "--listen",
+            self.port,
+            "--otlp-endpoint",
+            f"http://127.0.0.1:{self.collector_port}",
+        ]
         pace = ["--interval=2s", "--jmx-interval=5s", "--attach-delay=2s"]
         jvmtap = Process([binary, *flags, *pace], self.folder / "jvmtap.out", {"JAVA_HOME": str(jdk(21))})
         try:

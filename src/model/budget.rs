@@ -44,6 +44,10 @@ impl Budget {
         self.at.saturating_add((((cost as f64).min(self.cap) - self.credit) / self.cores) as Nanos)
     }
 
+    pub fn forgive_debt(&mut self) {
+        self.credit = self.credit.max(0.0);
+    }
+
     pub fn is_in_debt(&self) -> bool {
         self.credit < 0.0
     }

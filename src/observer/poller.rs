@@ -131,6 +131,8 @@ impl<'a> Poller<'a> {
             self.pay(followed.rmi_cost);
             self.budget.spend(followed.notifier_cost, clock::now());
             if followed.reconnect {
+                // The notifications' grace was a one-time cost, and polls must now stand in for them.
+                self.budget.forgive_debt();
                 return Ok(Ending::Reconnect);
             }
             if !followed.waited {
