@@ -23,7 +23,7 @@ prometheusRule:
   labels: {}
 
 # Thresholds of the alerts, which docs/runbook.md explains. Shares are from 0 to 1. Every alert has `enabled`,
-# `severity`, and `for`: how long its condition must hold.
+# `severity`, and `for`: how long its condition must hold. Give fractions with --set-json: --set makes strings of them.
 alerts:
   # Where your copy of docs/runbook.md is served. Each alert's runbook_url is this plus its section.
   runbookUrl: docs/runbook.md
