@@ -73,8 +73,9 @@ pub fn run(Arguments { process, duration, format, settings }: Arguments) -> anyh
         );
     }
     eprintln!(
-        "{} samples in {:.1} s account for {:.2} s of the Java threads' {:.2} s of CPU. They paused the JVM for {}{:.1} ms ({} of the time).",
+        "{} sample{} in {:.1} s caught {:.2} s of the Java threads' {:.2} s of CPU, and paused the JVM for {}{:.1} ms ({} of the time).",
         sampler.calls,
+        if sampler.calls == 1 { "" } else { "s" },
         seconds(elapsed),
         seconds(profile.total()),
         seconds(sampler.cpu_seen),
@@ -140,5 +141,7 @@ fn collect(
         }
     }
     progress.finish_and_clear();
+    // A long pause may have put off the next sample past the end.
+    sampler.read_clocks(&tasks, &threads.roster);
     Ok((profile, sampler, clock::now() - start))
 }

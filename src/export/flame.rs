@@ -80,5 +80,6 @@ pub fn svg(profile: &Profile, title: &str) -> String {
             }
         }
     };
-    graph.into_string() + "\n"
+    // Names are already free of the other characters that XML forbids.
+    graph.into_string().replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}") + "\n"
 }

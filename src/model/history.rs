@@ -11,6 +11,8 @@ use super::{Nanos, SECOND};
 
 pub const REACH: Nanos = 300 * SECOND;
 const STEP: Nanos = SECOND * 9 / 10;
+/// Less would be shown as 0.000.
+const IDLE_CORES: f64 = 0.0005;
 
 #[derive(Clone, Copy)]
 struct Totals {
@@ -63,6 +65,8 @@ impl Rates {
 #[derive(Default)]
 pub struct History {
     totals: VecDeque<Totals>,
+    /// How many totals there have ever been.
+    added: usize,
     /// The last two thread reports that lie a step apart.
     reports: VecDeque<(Nanos, Arc<ThreadReport>)>,
 }
@@ -72,6 +76,7 @@ impl History {
         let at = jvm.taken_at;
         if let Some(process) = jvm.process_cpu.filter(|_| self.totals.back().is_none_or(|last| at >= last.at + STEP)) {
             self.totals.push_back(Totals { at, process, components: jvm.components, pauses: jvm.pause_totals() });
+            self.added += 1;
             self.totals.retain(|totals| totals.at + REACH >= at);
         }
         if self.reports.back().is_none_or(|(then, report)| at >= then + STEP && !Arc::ptr_eq(report, &jvm.threads)) {
@@ -87,9 +92,10 @@ impl History {
         Some(Rates::between(start, end))
     }
 
-    /// Oldest first, each about `seconds` long.
+    /// Oldest first, each about `seconds` long. The edges stay put, so that bars keep their height as they age.
     pub fn series(&self, seconds: usize) -> Vec<Rates> {
-        let edges: Vec<_> = self.totals.iter().rev().step_by(seconds).collect();
+        let edges: Vec<_> =
+            self.totals.iter().rev().skip(self.added.saturating_sub(1) % seconds).step_by(seconds).collect();
         edges.windows(2).rev().map(|pair| Rates::between(pair[1], pair[0])).collect()
     }
 
@@ -113,7 +119,8 @@ impl History {
         let earlier = clocks(earlier);
         let rate = |(name, id, cpu): (Text, i64, Nanos)| {
             let (.., before) = earlier.iter().find(|old| old.0 == name && old.1 == id)?;
-            (cpu > *before).then(|| (name, (cpu - before) as f64 / (now - then) as f64))
+            let cores = cpu.saturating_sub(*before) as f64 / (now - then) as f64;
+            (cores >= IDLE_CORES).then_some((name, cores))
         };
         let mut rates: Vec<_> = clocks(later).into_iter().filter_map(rate).collect();
         rates.sort_by(|a, b| b.1.total_cmp(&a.1));

@@ -97,7 +97,7 @@ fn draw_busiest(frame: &mut Frame<'_>, area: Rect, title: &str, busiest: &[(Text
     };
     frame.render_widget(
         Table::new(busiest.iter().map(row), [Fill(1), Length(6), Length(8)])
-            .block(framed(format!("{title}, in cores"))),
+            .block(framed(format!("{title} now, in cores"))),
         area,
     );
 }

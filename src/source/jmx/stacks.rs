@@ -12,7 +12,7 @@ use crate::model::pauses::kinds;
 use crate::model::profile::StackSample;
 use crate::model::reading::ThreadState;
 use crate::model::status::Problem;
-use crate::model::text::clean_up_to;
+use crate::model::text::{Text, clean_up_to};
 use crate::model::threads::roster::Roster;
 use crate::model::{JavaId, MILLISECOND, Nanos, Tid};
 use crate::source::kernel::Tasks;
@@ -36,6 +36,20 @@ struct Frame {
 struct Info {
     thread_state: ThreadState,
     stack_trace: Vec<Frame>,
+}
+
+impl Info {
+    /// Outermost first, or `None` unless the thread was caught running.
+    fn running_frames(&self) -> Option<Vec<Text>> {
+        let top = self.stack_trace.first()?;
+        // A carrier is said to be waiting while its virtual thread runs, whose frames are not given.
+        let carries = top.class_name == "jdk.internal.vm.Continuation" && top.method_name == "run";
+        let cut = (self.stack_trace.len() >= DEPTH).then(|| "[deeper frames]".into());
+        let name = |frame: &Frame| clean_up_to(&format!("{}.{}", frame.class_name, frame.method_name), 300);
+        let frames = cut.into_iter().chain(self.stack_trace.iter().take(DEPTH).rev().map(name));
+        (carries || self.thread_state == ThreadState::Runnable)
+            .then(|| frames.chain(carries.then(|| "[virtual thread]".into())).collect())
+    }
 }
 
 struct Watched {
@@ -104,11 +118,7 @@ impl StackSampler {
         self.earliest = clock::now() + (pause as f64 / PAUSE_SHARE) as Nanos;
 
         let sample = |(id, info): (JavaId, Option<Info>)| {
-            let info =
-                info.filter(|info| info.thread_state == ThreadState::Runnable && !info.stack_trace.is_empty())?;
-            let cut = (info.stack_trace.len() >= DEPTH).then(|| "[deeper frames]".into());
-            let name = |frame: &Frame| clean_up_to(&format!("{}.{}", frame.class_name, frame.method_name), 300);
-            let frames = cut.into_iter().chain(info.stack_trace.iter().take(DEPTH).rev().map(name)).collect();
+            let frames = info?.running_frames()?;
             let cpu = std::mem::take(&mut self.threads.get_mut(&id)?.unsampled);
             Some(StackSample { thread: id, pool: roster.threads.get(&id)?.pool.clone(), frames, cpu })
         };
@@ -116,7 +126,7 @@ impl StackSampler {
     }
 
     /// Threads that have not run are read only now and then; there may be thousands.
-    fn read_clocks(&mut self, tasks: &Tasks, roster: &Roster) {
+    pub fn read_clocks(&mut self, tasks: &Tasks, roster: &Roster) {
         let started = clock::now();
         let full_scan = started >= self.next_full_scan;
         self.threads.retain(|id, _| roster.threads.contains_key(id));
@@ -143,7 +153,9 @@ impl StackSampler {
             return self.vm_thread.and_then(|tid| tasks.clock(tid).ok()).unwrap_or_else(clock::now);
         };
         let collectors = kinds::pause_counters(&counters).unwrap_or_default();
-        let stopped = counters.safepoints.map_or(0, |safepoints| safepoints.time);
+        let includes_sync = self.counters.as_ref().is_some_and(CountersFile::safepoint_time_includes_sync);
+        let stopped = (counters.safepoints)
+            .map_or(0, |safepoints| safepoints.time + if includes_sync { 0 } else { safepoints.sync_time });
         collectors.iter().fold(stopped, |rest, (_, collector)| rest.saturating_sub(collector.time))
     }
 }

@@ -132,6 +132,12 @@ impl CountersFile {
         })
     }
 
+    /// Up to JDK 12 the time at safepoints includes the time to reach them, and from 13 it does not.
+    pub fn safepoint_time_includes_sync(&self) -> bool {
+        let version = self.index.text(&self.bytes, "java.property.java.vm.specification.version");
+        version.is_some_and(|version| version.parse::<f64>().is_ok_and(|version| version < 13.0))
+    }
+
     fn safepoints(&self) -> Option<Safepoints> {
         Some(Safepoints {
             count: self.number("sun.rt.safepoints")?,

@@ -94,8 +94,8 @@ fn card(view: &Overview) -> Markup {
                     }
                 }
                 section { h3 { "Time in GC pauses" } (chart::pauses(&view.series, jvm.taken_at)) }
-                (busiest("Busiest pools, in cores", &view.pools))
-                (busiest("Busiest threads, in cores", &view.threads))
+                (busiest("Busiest pools now, in cores", &view.pools))
+                (busiest("Busiest threads now, in cores", &view.threads))
             }
             footer {
                 ul.sources {
@@ -122,7 +122,7 @@ fn busiest(title: &str, rates: &[(Text, f64)]) -> Markup {
     html! {
         section {
             h3 { (title) }
-            @if rates.is_empty() { p.quiet { "None has run between the last two scans." } }
+            @if rates.is_empty() { p.quiet { "None was busy between the last two scans." } }
             table {
                 @for (name, cores) in rates.iter().take(6) {
                     tr {
