@@ -63,6 +63,24 @@ public final class Target {
             case "churn":
                 Threads.churn(Integer.parseInt(words[1]));
                 break;
+            case "spin":
+                Trouble.spin(words[1]);
+                break;
+            case "simmer":
+                Trouble.simmer(words[1]);
+                break;
+            case "deadlock":
+                Trouble.deadlock(words[1], words[2], words[3].equals("monitors"));
+                break;
+            case "contend":
+                Trouble.contend(Integer.parseInt(words[1]));
+                break;
+            case "warm-up":
+                Trouble.warmUp(Integer.parseInt(words[1]));
+                break;
+            case "virtual-threads":
+                Trouble.virtualThreads(Integer.parseInt(words[1]));
+                break;
             case "dump-threads":
                 Threads.dump(Integer.parseInt(words[1]));
                 break;

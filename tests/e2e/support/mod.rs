@@ -5,6 +5,7 @@
 mod jdk;
 mod jvm;
 pub mod needs;
+pub mod once;
 pub mod oracle;
 mod process;
 pub mod procfs;

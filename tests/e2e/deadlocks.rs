@@ -1,0 +1,75 @@
+//! Deadlocks are reported, and looking for them costs a healthy JVM no safepoint.
+
+use crate::support::{Collector, Jdk, Jvm, Tap, needs};
+
+const DEADLOCKED: &str = "jvm_threads_deadlocked";
+const ON_MONITORS: &str = "jvm_threads_deadlocked_monitor";
+
+fn warnings(tap: &Tap) -> Vec<String> {
+    tap.log().lines().filter(|line| line.contains("WARN") && line.contains("deadlock")).map(str::to_owned).collect()
+}
+
+/// A young generation that neither the polls nor many threads' buffers can fill: a collection is a safepoint too.
+fn without_collections(jdk: &Jdk) -> Jvm {
+    let flags = ["-Xms1g", "-Xmx1g", "-Xmn900m", "-XX:TLABSize=64k", "-XX:-ResizeTLAB", "-Xlog:safepoint:stderr"];
+    Jvm::on(jdk).collector(Collector::Serial).flags(&flags).start()
+}
+
+fn check_reports_each_cycle_once(jdk: &Jdk) {
+    let mut jvm = Jvm::on(jdk).start();
+    let mut tap = Tap::watching(&jvm).start();
+    tap.wait_until("no deadlock", |scrape| scrape.find(DEADLOCKED) == Some(0.0));
+
+    jvm.send("deadlock debit credit mixed");
+    tap.wait_until("the deadlock", |scrape| scrape.find(DEADLOCKED) == Some(2.0));
+    let scrape = tap.wait_for_polls(4);
+    assert_eq!([scrape.value(DEADLOCKED), scrape.value(ON_MONITORS)], [2.0, 0.0]);
+    let logged = warnings(&tap);
+    assert!(logged.len() == 1 && logged[0].contains("debit") && logged[0].contains("credit"), "{logged:?}");
+
+    jvm.send_words(&["deadlock", "two\nlines\u{1b}[m", "plain", "monitors"]);
+    tap.wait_until("both", |scrape| scrape.find(DEADLOCKED) == Some(4.0) && scrape.find(ON_MONITORS) == Some(2.0));
+    tap.wait_for_polls(3);
+    let logged = warnings(&tap);
+    assert!(logged.len() == 2 && logged[1].contains("lines") && logged[1].contains("plain"), "{logged:?}");
+    assert!(!tap.log().contains('\u{1b}'));
+}
+
+#[test]
+fn reports_a_cycle_across_a_monitor_and_a_reentrant_lock() {
+    check_reports_each_cycle_once(Jdk::system());
+}
+
+#[test]
+fn reports_it_on_jdk_8() {
+    let Some(jdk) = needs::jdk("8") else { return };
+    check_reports_each_cycle_once(&jdk);
+}
+
+/// Older JDKs answer any activity with housekeeping safepoints of their own.
+#[test]
+fn heavy_contention_is_no_deadlock_and_causes_no_safepoint() {
+    let Some(jdk) = needs::jdk("25") else { return };
+    let mut jvm = without_collections(&jdk);
+    jvm.send("contend 64");
+    let before = jvm.send("safepoints")[0];
+    let mut tap = Tap::watching(&jvm).start();
+    tap.wait_until("contention", |scrape| scrape.with("state", "BLOCKED").sum("jvm_threads_state") >= 16.0);
+    for _ in 0..10 {
+        assert_eq!(tap.wait_for_polls(1).value(DEADLOCKED), 0.0);
+    }
+    assert_eq!(jvm.send("safepoints")[0], before);
+    assert_eq!(warnings(&tap), [""; 0]);
+}
+
+#[test]
+fn a_known_deadlock_causes_no_more_safepoints() {
+    let Some(jdk) = needs::jdk("25") else { return };
+    let mut jvm = without_collections(&jdk);
+    jvm.send("deadlock debit credit mixed");
+    let mut tap = Tap::watching(&jvm).start();
+    tap.wait_until("the deadlock", |scrape| scrape.find(DEADLOCKED) == Some(2.0));
+    let before = jvm.send("safepoints")[0];
+    assert_eq!(tap.wait_for_polls(6).value(DEADLOCKED), 2.0);
+    assert_eq!(jvm.send("safepoints")[0], before);
+}

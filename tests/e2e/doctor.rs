@@ -1,0 +1,80 @@
+//! `jvmtap doctor`.
+
+use crate::support::once::{Outcome, jvmtap};
+use crate::support::{Jvm, NOBODY, Process, Sandbox, Tap, TapBuilder, command, needs};
+
+const SOURCES: [&str; 4] = ["kernel", "perfdata", "attach", "jmx"];
+
+fn doctor(pid: u32) -> TapBuilder {
+    jvmtap(&["doctor", &pid.to_string()])
+}
+
+#[track_caller]
+fn verdict<'a>(outcome: &'a Outcome, source: &str) -> &'a str {
+    let line = outcome.stdout.lines().find_map(|line| line.trim().strip_prefix(source));
+    line.unwrap_or_else(|| panic!("no line for {source} in {outcome:#?}")).trim()
+}
+
+fn is_ok(outcome: &Outcome, source: &str) -> bool {
+    verdict(outcome, source).starts_with("ok")
+}
+
+#[test]
+fn finds_a_healthy_jvm_ok_and_sends_it_nothing() {
+    let mut jvm = Jvm::builder().flags(&["-Dpassword=hunter2"]).tag("hunter2").start();
+    let outcome = doctor(jvm.pid).finish().succeeded();
+    assert!(outcome.stdout.contains("Target") && outcome.stdout.contains(&jvm.pid.to_string()), "{outcome:#?}");
+    assert!(SOURCES.iter().all(|source| is_ok(&outcome, source)), "{outcome:#?}");
+    assert!(!outcome.mentions("hunter2"));
+    jvm.assert_never_signalled();
+}
+
+#[test]
+fn finds_a_jvm_that_is_being_watched_ok() {
+    let jvm = Jvm::builder().start();
+    let mut tap = Tap::watching(&jvm).start();
+    tap.wait_for_polls(1);
+    let outcome = doctor(jvm.pid).finish().succeeded();
+    assert!(SOURCES.iter().all(|source| is_ok(&outcome, source)), "{outcome:#?}");
+}
+
+#[test]
+fn gives_the_cause_and_the_remedy_for_each_source_that_is_down() {
+    let mut jvm = Jvm::builder().without_counters_file().flags(&["-XX:+DisableAttachMechanism"]).start();
+    let outcome = doctor(jvm.pid).finish();
+    assert_eq!(SOURCES.map(|source| is_ok(&outcome, source)), [true, false, false, false], "{outcome:#?}");
+    assert!(verdict(&outcome, "perfdata").contains("no counters file"), "{outcome:#?}");
+    assert!(verdict(&outcome, "attach").contains("DisableAttachMechanism"), "{outcome:#?}");
+    assert!(outcome.mentions("-XX:+PerfDisableSharedMem") && outcome.mentions("Drop that flag"), "{outcome:#?}");
+    jvm.assert_never_signalled();
+}
+
+#[test]
+fn tells_another_user_whom_to_run_as() {
+    let Some(()) = needs::root() else { return };
+    let jvm = Jvm::builder().start();
+    let outcome = doctor(jvm.pid).sandbox(Sandbox::default().user(NOBODY)).finish();
+    assert!(is_ok(&outcome, "kernel") && !is_ok(&outcome, "attach"), "{outcome:#?}");
+    assert!(outcome.stdout.contains("uid and gid"), "{outcome:#?}");
+}
+
+#[test]
+fn fails_on_a_process_that_is_no_jvm() {
+    let mut bystander = Process::spawn("cat", &mut command("cat"));
+    let outcome = doctor(bystander.pid()).finish();
+    assert!(outcome.code == Some(1) && outcome.mentions("JVM"), "{outcome:#?}");
+    assert!(bystander.is_running());
+}
+
+#[test]
+fn without_a_pid_lists_the_jvms_in_sight_and_fails_if_there_are_none() {
+    let Some(()) = needs::root() else { return };
+    let alone = Sandbox::default().own_pids().private_tmp();
+    let outcome = jvmtap(&["doctor"]).sandbox(alone.clone()).finish();
+    assert!(outcome.code == Some(1) && outcome.mentions("JVM"), "{outcome:#?}");
+
+    let mut jvm = Jvm::builder().sandbox(alone).start();
+    let outcome = jvmtap(&["doctor"]).sandbox(Sandbox::default().pids_of(jvm.pid)).finish().succeeded();
+    assert!(outcome.stdout.contains("Target") && is_ok(&outcome, "perfdata"), "{outcome:#?}");
+    jvm.assert_never_signalled();
+}

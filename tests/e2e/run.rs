@@ -1,0 +1,172 @@
+//! `jvmtap run`.
+
+use std::collections::HashMap;
+use std::fs;
+
+use rustix::process::Signal;
+use serde_json::Value;
+
+use crate::support::once::{Outcome, class_path, jvmtap};
+use crate::support::{Jdk, TapBuilder, assert_near, needs, procfs, scratch, wait_until};
+
+fn shell(script: &str) -> TapBuilder {
+    jvmtap(&["run", "--", "sh", "-c", script])
+}
+
+/// Runs a script in which `job MILLISECONDS` is tests/java/Job.java, and returns the report too.
+fn measure(jdk: &Jdk, script: &str) -> (Outcome, Value) {
+    let (classes, folder) = (class_path(), scratch());
+    let report = folder.path().join("report.json");
+    // A compiler thread that ends takes its clock out of the job's own account.
+    let flags = "-Xmx256m -XX:+UseParallelGC -XX:+IgnoreUnrecognizedVMOptions -XX:-UseDynamicNumberOfCompilerThreads";
+    let outcome = jvmtap(&["run", "--json", report.to_str().unwrap(), "--", "sh", "-c"])
+        .args(&[&format!(r#"job() {{ "$JAVA" {flags} Job "$@"; }}; {script}"#)])
+        .env("JAVA", jdk.tool("java").to_str().unwrap())
+        .env("CLASSPATH", classes.path().to_str().unwrap())
+        .finish();
+    let report = fs::read(report).unwrap_or_else(|error| panic!("no report ({error}): {outcome:#?}"));
+    (outcome, serde_json::from_slice(&report).unwrap())
+}
+
+/// What the jobs said of themselves, summed.
+fn own_account(outcome: &Outcome) -> HashMap<&str, f64> {
+    let mut sums = HashMap::new();
+    for (key, value) in outcome.stdout.lines().map(|line| line.split_once(' ').unwrap()) {
+        *sums.entry(key).or_default() += value.parse::<f64>().unwrap();
+    }
+    sums
+}
+
+#[track_caller]
+fn number(report: &Value, pointer: &str) -> f64 {
+    report.pointer(pointer).and_then(Value::as_f64).unwrap_or_else(|| panic!("no {pointer} in {report:#}"))
+}
+
+#[test]
+fn agrees_with_the_jobs_own_account_within_5_percent() {
+    let (outcome, report) = measure(Jdk::system(), "job 10000");
+    let outcome = outcome.succeeded();
+    let own = own_account(&outcome);
+    for (pointer, expected) in [
+        ("/cpu/total/seconds", own["total"]),
+        ("/cpu/gc/seconds", own["gc"]),
+        ("/cpu/application/seconds", own["total"] - own["gc"] - own["jit"]),
+        ("/pauses/count", own["pauses"]),
+        ("/pauses/seconds", own["pause_seconds"]),
+        ("/peak_resident_bytes", own["peak_bytes"]),
+    ] {
+        assert_near(pointer, number(&report, pointer), expected, 0.05 * expected);
+    }
+    // So small that giving the account adds to it noticeably.
+    assert_near("the JIT's CPU", number(&report, "/cpu/jit/seconds"), own["jit"], 0.05 * own["jit"] + 0.03);
+
+    let (total, wall) = (number(&report, "/cpu/total/seconds"), number(&report, "/wall_seconds"));
+    assert!(wall >= 10.0);
+    let parts = ["gc", "jit", "vm", "application"].map(|part| {
+        let figure = |name| number(&report, &format!("/cpu/{part}/{name}"));
+        assert_near("the share", figure("share"), figure("seconds") / total, 0.002);
+        assert_near("the cores", figure("average_cores"), figure("seconds") / wall, 0.002);
+        figure("seconds")
+    });
+    assert_near("the sum of the parts", parts.iter().sum(), total, 0.005);
+    for word in ["total", "gc", "jit", "application", "pause", "peak"] {
+        assert!(outcome.stderr.to_lowercase().contains(word), "no {word} in {}", outcome.stderr);
+    }
+}
+
+#[test]
+fn sums_every_jvm_under_a_script() {
+    let (outcome, report) = measure(Jdk::system(), "job 1500; (job 1500; true); exit 3");
+    assert_eq!((outcome.code, number(&report, "/exit_code")), (Some(3), 3.0));
+    assert_eq!(report["jvms"].as_array().unwrap().iter().map(|jvm| &jvm["name"]).collect::<Vec<_>>(), ["Job", "Job"]);
+    let gc = own_account(&outcome)["gc"];
+    assert_near("GC CPU", number(&report, "/cpu/gc/seconds"), gc, 0.2 * gc);
+}
+
+#[test]
+fn gc_cpu_is_unknown_and_not_zero_where_threads_have_no_names() {
+    let Some(jdk) = needs::jdk("8.0.121") else { return };
+    let (_, report) = measure(&jdk, "job 1000");
+    assert!(report["cpu"]["gc"].is_null() || number(&report, "/cpu/gc/seconds") > 0.02, "{report:#}");
+    assert!(number(&report, "/pauses/count") > 0.0);
+}
+
+#[test]
+fn a_command_without_a_jvm_has_only_a_total() {
+    let (outcome, report) = measure(Jdk::system(), "true");
+    outcome.succeeded();
+    assert!(number(&report, "/cpu/total/seconds") < 1.0);
+    assert!(report["cpu"]["gc"].is_null() && report["pauses"].is_null(), "{report:#}");
+    assert_eq!(report["jvms"], Value::Array(Vec::new()));
+}
+
+#[track_caller]
+fn assert_has_every_field(new: &Value, old: &Value, path: &str) {
+    match (new, old) {
+        (Value::Object(_), Value::Object(fields)) => {
+            fields.iter().for_each(|(key, old)| assert_has_every_field(&new[key], old, &format!("{path}.{key}")));
+        }
+        (Value::Array(_), Value::Array(_)) => assert_has_every_field(&new[0], &old[0], &format!("{path}[0]")),
+        _ => assert!(std::mem::discriminant(new) == std::mem::discriminant(old), "{path} was {old} and is {new}"),
+    }
+}
+
+#[test]
+fn the_report_keeps_every_field_of_version_1_and_no_argument() {
+    let (outcome, report) = measure(Jdk::system(), "job 1000 --password=hunter2");
+    let stored = serde_json::from_str(include_str!("../fixtures/run-report-v1.json")).unwrap();
+    assert_has_every_field(&report, &stored, "report");
+    assert!(report["format_version"] == 1 && report["program"] == "sh", "{report:#}");
+    assert!(!outcome.mentions("hunter2") && !report.to_string().contains("hunter2"));
+}
+
+#[test]
+fn passes_on_streams_variables_and_the_exit_status() {
+    let mut tap = shell(r#"cat; echo "$JAVA_TOOL_OPTIONS"; echo complaint >&2; exit 42"#)
+        .env("JAVA_TOOL_OPTIONS", "-Dfor=child")
+        .spawn();
+    tap.process.write_line("input");
+    tap.process.close_stdin();
+    let outcome = Outcome::of(tap);
+    assert_eq!((outcome.code, outcome.stdout.as_str()), (Some(42), "input\n-Dfor=child\n"));
+    assert!(outcome.stderr.starts_with("complaint\n"), "{outcome:#?}");
+}
+
+#[test]
+fn passes_on_signals() {
+    for (signal, name) in [(Signal::TERM, "TERM"), (Signal::INT, "INT"), (Signal::HUP, "HUP"), (Signal::QUIT, "QUIT")] {
+        // A shell cannot trap a signal that it inherits as ignored, as under nohup.
+        let script = format!("trap 'exit 7' {name}; echo ready; while :; do sleep 0.05; done");
+        let mut tap = jvmtap(&["run", "--", "env", "--default-signal", "sh", "-c", &script]).spawn();
+        tap.process.wait_for("the trap", |process| process.stdout().contains("ready").then_some(()));
+        tap.process.signal(signal);
+        assert_eq!(Outcome::of(tap).code, Some(7), "after SIG{name}");
+    }
+}
+
+#[test]
+fn a_command_that_a_signal_ends_gives_128_plus_its_number() {
+    assert_eq!(shell("kill -KILL $$").finish().code, Some(137));
+
+    let mut tap = jvmtap(&["run", "--", "cat"]).spawn();
+    let child = tap.process.pid_of("cat");
+    tap.process.signal(Signal::TERM);
+    wait_until("the command to end", || procfs::has_ended(child));
+    assert_eq!(Outcome::of(tap).code, Some(143));
+}
+
+#[test]
+fn a_missing_command_gives_127() {
+    let outcome = jvmtap(&["run", "--", "no-such-command", "hunter2"]).finish();
+    assert_eq!(outcome.code, Some(127));
+    assert!(outcome.stderr.contains("no-such-command") && !outcome.mentions("hunter2"), "{outcome:#?}");
+}
+
+/// Finding out afterwards would lose the measurement of a long job.
+#[test]
+fn refuses_a_report_that_it_cannot_write_before_it_runs_anything() {
+    let path = scratch().path().join("gone/report.json");
+    let outcome = jvmtap(&["run", "--json", path.to_str().unwrap(), "--", "echo", "ran"]).finish();
+    assert!(outcome.code != Some(0) && outcome.stdout.is_empty(), "{outcome:#?}");
+    assert!(outcome.stderr.contains("report.json"), "{outcome:#?}");
+}
