@@ -95,7 +95,8 @@ class Soak:
             self.switch_collector()
 
     def scrape(self) -> None:
-        client, highest, due = http.client.HTTPConnection("127.0.0.1", self.port, 10), {}, time.monotonic()
+        client, due = http.client.HTTPConnection("127.0.0.1", self.port, 10), time.monotonic()
+        highest: dict[str, float] = {}
         while not self.done.wait(max(0, due - time.monotonic())):
             due += 1 / SCRAPES_A_SECOND
             started = time.monotonic()
