@@ -96,7 +96,7 @@ pub struct Settings {
     pub interval: Duration,
 
     /// Time between JMX polls
-    #[arg(long, value_name = "DUR", default_value = "30s", value_parser = interval)]
+    #[arg(long, value_name = "DUR", default_value = "1m", value_parser = interval)]
     pub jmx_interval: Duration,
 
     /// How old a JVM must be before it is attached to

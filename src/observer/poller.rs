@@ -75,7 +75,7 @@ impl<'a> Poller<'a> {
     }
 
     pub fn was_idle(&self) -> bool {
-        clock::now() - self.last_poll > 60 * SECOND
+        clock::now() - self.last_poll > 100 * SECOND
     }
 
     pub fn run(&mut self, session: &Session) -> Result<Ending, Problem> {

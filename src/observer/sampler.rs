@@ -27,11 +27,14 @@ struct Pace {
     pauses: Nanos,
 }
 
-const METRICS_PACE: Pace = Pace { cpu: 500 * MILLISECOND, pauses: 100 * MILLISECOND };
+const METRICS_PACE: Pace = Pace { cpu: 800 * MILLISECOND, pauses: 100 * MILLISECOND };
 const TIMELINE_PACE: Pace = Pace { cpu: 200 * MILLISECOND, pauses: 20 * MILLISECOND };
 
 /// A thread's clock goes with the thread, so what it used after the last reading is lost.
 const WHOLE_RUN_PACE: Pace = Pace { cpu: 40 * MILLISECOND, pauses: 40 * MILLISECOND };
+
+const HURRY_FOR: Nanos = 20 * SECOND;
+const COMPLETE_SCAN_PACE: Nanos = 60 * SECOND;
 
 pub struct Sampler {
     target: Arc<Target>,
@@ -46,8 +49,11 @@ pub struct Sampler {
     ledger: Ledger,
     next_cpu: Nanos,
     next_scan: Nanos,
-    /// The process's clock just before the last full scan.
-    cpu_before_scan: Nanos,
+    /// The process's clock at the last scan.
+    cpu_at_scan: Nanos,
+    next_complete_scan: Nanos,
+    /// Until when the counters are read at the quick pace.
+    hurry_until: Nanos,
 }
 
 impl Sampler {
@@ -73,7 +79,9 @@ impl Sampler {
             cgroup: Cgroup::default(),
             next_cpu: 0,
             next_scan: 0,
-            cpu_before_scan: 0,
+            cpu_at_scan: 0,
+            next_complete_scan: 0,
+            hurry_until: 0,
             counters,
             ledger,
             target,
@@ -96,8 +104,9 @@ impl Sampler {
                 self.read_counters();
             }
             self.record(false);
-            let follows_pauses =
-                self.ledger.counters_give_pauses() || self.recorder.as_ref().is_some_and(|r| r.log.is_some());
+            let is_hurried = self.recorder.is_some() || now < self.hurry_until;
+            let has_log = self.recorder.as_ref().is_some_and(|recorder| recorder.log.is_some());
+            let follows_pauses = has_log || (is_hurried && self.ledger.counters_give_pauses());
             let next_pauses = if follows_pauses { now + self.pace.pauses } else { Nanos::MAX };
             if let Ok(event) = events.recv_timeout(clock::until(next_pauses.min(self.next_cpu).min(self.next_scan))) {
                 self.handle(event);
@@ -121,7 +130,13 @@ impl Sampler {
     }
 
     fn record(&mut self, last: bool) {
-        let Some(recorder) = &mut self.recorder else { return drop(self.ledger.take_pauses()) };
+        let Some(recorder) = &mut self.recorder else {
+            // Waking up is most of what a read costs, so the quick pace is kept for when pauses are being missed.
+            if self.ledger.take_pauses().0.iter().any(|pause| !pause.exact) {
+                self.hurry_until = clock::now() + HURRY_FOR;
+            }
+            return;
+        };
         let outcome = recorder.record(&mut self.ledger);
         recorder.send_windows(last);
         if let Err(problem) = outcome {
@@ -196,18 +211,29 @@ impl Sampler {
         true
     }
 
+    /// Most of a server's threads sleep. They are passed over while the others explain all but 1% of the new CPU.
     fn scan_all(&mut self) -> io::Result<()> {
-        self.cpu_before_scan = kernel::process_cpu(&self.target.process)?;
-        self.ledger.current.process = kernel::process_figures(&self.target.process);
-        self.ledger.current.cgroup = self.cgroup.read(&self.target.process);
-        self.tasks.clock(self.target.process.pid)?;
+        let (target, now) = (self.target.clone(), clock::now());
+        let cpu_before = kernel::process_cpu(&target.process)?;
+        self.ledger.current.process = kernel::process_figures(&target.process);
+        self.ledger.current.cgroup = self.cgroup.read(&target.process);
+        self.tasks.clock(target.process.pid)?;
         self.task_count = self.tasks.count()?;
-        let mut tids = self.tasks.list()?;
-        // Known tasks are read even if the listing lacks them: only a failed read proves that one has ended.
-        tids.extend(self.ledger.threads.tids());
-        tids.sort_unstable();
-        tids.dedup();
-        self.read_tasks(tids)
+        let (warm, mut rest) = self.ledger.threads.warm_and_cold_tids(now);
+        let same_count = self.task_count == (warm.len() + rest.len()) as u64;
+        self.read_tasks(warm)?;
+
+        let tolerance =
+            MILLISECOND.max(cpu_before.saturating_sub(std::mem::replace(&mut self.cpu_at_scan, cpu_before)) / 100);
+        let explained = self.ledger.threads.unexplained(kernel::process_cpu(&target.process)?) < tolerance;
+        if !(same_count && explained && now < self.next_complete_scan) {
+            self.next_complete_scan = now + COMPLETE_SCAN_PACE;
+            // Known tasks are read even if the listing lacks them: only a failed read proves that one has ended.
+            rest.extend(self.tasks.list()?.into_iter().filter(|&tid| !self.ledger.threads.knows(tid)));
+            self.read_tasks(rest)?;
+            self.ledger.threads.write_off(cpu_before);
+        }
+        Ok(())
     }
 
     /// Reads the JVM's own threads, and any new ones: GC workers and compilers start on demand.
@@ -251,7 +277,7 @@ impl Sampler {
             .is_none_or(|status| status.problem().is_none_or(|problem| problem.reason.is_passing()));
         let longest_hold = 2 * clock::nanos(self.options.jmx_interval) + 15 * SECOND;
         let hold_after = names_expected.then(|| clock::now().saturating_sub(longest_hold));
-        self.ledger.current.threads = Arc::new(self.ledger.threads.report(self.cpu_before_scan, hold_after));
+        self.ledger.current.threads = Arc::new(self.ledger.threads.report(hold_after));
     }
 
     fn read_counters(&mut self) {

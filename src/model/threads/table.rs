@@ -11,9 +11,11 @@ use super::role::Role;
 use super::roster::Roster;
 use crate::model::reading::{TaskReading, ThreadState};
 use crate::model::text::{Text, clean};
-use crate::model::{JavaId, Nanos, Tid};
+use crate::model::{JavaId, Nanos, SECOND, Tid};
 
 const KERNEL_NAME_BYTES: usize = 15;
+/// A task that has not run for this long is read only when the process's clock shows that others are not enough.
+const COLD_AFTER: Nanos = 60 * SECOND;
 
 #[derive(Clone, Copy, Debug)]
 pub struct ThreadLimits {
@@ -63,6 +65,7 @@ struct Task {
     /// The clock when the busiest threads of a window were last taken.
     at_window: Nanos,
     first_seen: Nanos,
+    last_ran: Option<Nanos>,
 }
 
 pub struct ThreadTable {
@@ -102,8 +105,23 @@ impl ThreadTable {
         self.tasks.contains_key(&tid)
     }
 
-    pub fn tids(&self) -> impl Iterator<Item = Tid> {
-        self.tasks.keys().copied()
+    /// The tasks that ran lately, and the others.
+    pub fn warm_and_cold_tids(&self, now: Nanos) -> (Vec<Tid>, Vec<Tid>) {
+        let is_warm =
+            |task: &Task| task.naming == Naming::Fresh || task.last_ran.is_some_and(|at| now < at + COLD_AFTER);
+        self.tasks.keys().partition(|tid| is_warm(&self.tasks[tid]))
+    }
+
+    /// The process's CPU that no reading accounts for yet.
+    pub fn unexplained(&self, process_cpu: Nanos) -> Nanos {
+        process_cpu.saturating_sub(self.clocks.0.iter().sum::<Nanos>() + self.unattributed.cpu.unwrap_or(0))
+    }
+
+    /// Call after reading every task. `process_cpu` was read before that, so what it has beyond them is of threads
+    /// that ended unseen.
+    pub fn write_off(&mut self, process_cpu: Nanos) {
+        let unseen = self.unexplained(process_cpu);
+        *self.unattributed.cpu.get_or_insert(0) += unseen;
     }
 
     /// The tasks to read between full scans: the JVM's own, and those that may turn out to be.
@@ -138,7 +156,11 @@ impl ThreadTable {
             credited: 0,
             at_window: 0,
             first_seen: now,
+            last_ran: None,
         });
+        if cpu > task.cpu && naming != Naming::Fresh {
+            task.last_ran = Some(now);
+        }
         self.clocks.0[task.role as usize] += cpu - task.cpu;
         task.cpu = cpu;
         if let Some(name) = name {
@@ -177,9 +199,9 @@ impl ThreadTable {
         }
     }
 
-    /// Credits the pools after a full scan. `process_cpu` was read before the scan, so it holds nothing newer.
+    /// Credits the pools after a scan.
     /// Tasks with vague names that were first seen after `hold_after` wait for JMX to name them.
-    pub fn report(&mut self, process_cpu: Nanos, hold_after: Option<Nanos>) -> ThreadReport {
+    pub fn report(&mut self, hold_after: Option<Nanos>) -> ThreadReport {
         let named_until = self.roster.as_ref().map_or(0, |roster| roster.read_at);
         let held = |task: &Task| task.vague && hold_after.is_some_and(|after| task.first_seen > after.max(named_until));
         let mut ready: Vec<_> = self.tasks.iter_mut().filter(|(_, task)| !held(task)).collect();
@@ -216,7 +238,6 @@ impl ThreadTable {
                 }
             }
         }
-        self.unattributed.cpu = self.unattributed.cpu.max(Some(process_cpu.saturating_sub(self.clocks.0.iter().sum())));
         report.pools = self.pools.totals().clone();
         report.pools.insert(UNATTRIBUTED.into(), self.unattributed);
         report.busiest = self.busiest.rank(clocks.into_iter());

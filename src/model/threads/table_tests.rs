@@ -46,9 +46,9 @@ fn roles_are_unknown_until_a_dump_names_the_threads() {
 fn cpu_under_a_cut_name_waits_for_the_full_one() {
     let mut table = table();
     see(&mut table, 1, "kafka-producer-", 100);
-    assert_eq!(table.report(100, Some(0)).pools.keys().map(|pool| &**pool).collect::<Vec<_>>(), [UNATTRIBUTED]);
+    assert_eq!(table.report(Some(0)).pools.keys().map(|pool| &**pool).collect::<Vec<_>>(), [UNATTRIBUTED]);
     table.set_roster(roster_with("kafka-producer-network-1", 1, 100));
-    let report = table.report(100, Some(0));
+    let report = table.report(Some(0));
     assert_eq!(report.pools["kafka-producer-network-*"].cpu, Some(100));
     assert_eq!((&*report.busiest[0].name, report.busiest[0].id), ("kafka-producer-network-1", 7));
 }
@@ -79,7 +79,8 @@ proptest! {
             }
             process += unseen;
             (0..12).filter(|tid| !live.contains_key(tid)).for_each(|tid| table.retire(tid));
-            let report = table.report(process, None);
+            table.write_off(process);
+let report = table.report(None);
             prop_assert!(report.pools.len() <= 4 + 2 && report.busiest.len() <= 5);
             prop_assert_eq!(report.pools.values().filter_map(|pool| pool.cpu).sum::<u64>(), process);
             prop_assert!(earlier.pools.iter().all(|(name, pool)| report.pools[name].cpu >= pool.cpu));
