@@ -19,7 +19,7 @@ WORKLOAD_THREADS = re.compile(r"app-|http-nio-|(Par)?GC Thread|G1 ")
 REQUESTED = {"ThreadDump", "FindDeadlocks", "PrintThreads", "GetAllStackTraces"}
 SAFEPOINT = re.compile(r'Safepoint "(\w+)"|^\d+[.,]\d+: (\w[\w ]*?) +\[', re.MULTILINE)
 REQUESTS_A_SECOND = 50
-WARM_UP_REQUESTS = 20_000
+WARM_UP_REQUESTS = 15_000
 
 
 @dataclass(frozen=True)

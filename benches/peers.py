@@ -139,8 +139,8 @@ def report(cells: list[Cell]) -> Iterator[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--warm-up", type=int, default=60, help="seconds before measuring")
-    parser.add_argument("--seconds", type=int, default=90, help="seconds to measure; a multiple of 30")
+    parser.add_argument("--warm-up", type=int, default=75, help="seconds before measuring")
+    parser.add_argument("--seconds", type=int, default=120, help="seconds to measure; a multiple of the JMX interval")
     parser.add_argument("--only", action="append", choices=[workload.name for workload, _ in PLAN])
     parser.add_argument("--jvmtap", type=Path, help="a binary to use, in place of building one")
     arguments = parser.parse_args()

@@ -49,9 +49,13 @@ pub const METRICS: &[Metric<Snapshot>] = &[
         out.count(&[], jvm.safepoints.map(|safepoints| safepoints.count))
     })
     .otlp("jvm.safepoint.count", "{safepoint}", &[]),
-    Metric::new(Counter, "jvm_safepoint_seconds_total", &[], "Time spent at safepoints.", |jvm: &Snapshot, out| {
-        out.time(&[], jvm.safepoints.map(|safepoints| safepoints.time))
-    })
+    Metric::new(
+        Counter,
+        "jvm_safepoint_seconds_total",
+        &[],
+        "Time spent at safepoints, as the JVM counts it: on JDK 8 and 11 that includes the time to reach them.",
+        |jvm: &Snapshot, out| out.time(&[], jvm.safepoints.map(|safepoints| safepoints.time)),
+    )
     .otlp("jvm.safepoint.time", "s", &[]),
     Metric::new(
         Counter,

@@ -12,7 +12,7 @@ use crate::model::text::Text;
 use crate::model::{JavaId, Nanos, Tid};
 
 /// Idle threads refreshed in each poll, in turn: `notify` and `setName` change a thread whose clock stands still.
-const ROTATING_SLICE: usize = 32;
+const ROTATING_SLICE: usize = 8;
 /// The threads that ran most come first, so that they stay current when a poll is cut short.
 const BUSIEST: usize = 32;
 
@@ -165,7 +165,7 @@ mod tests {
     fn every_idle_thread_has_its_turn() {
         let (mut roster, clocks) = roster_of(100);
         let mut asked = HashSet::new();
-        for _ in 0..4 {
+        for _ in 0..100usize.div_ceil(ROTATING_SLICE) {
             for Question { id, .. } in roster.plan(None, &clocks) {
                 roster.update(id, Some(roster.threads[&id].info.clone()), &clocks);
                 asked.insert(id);
