@@ -12,6 +12,7 @@ from harness import TOOLS, Process, answers, fetch, free_port, jdk, series, wait
 
 BARE, BARE_AGAIN = "bare", "bare again"
 ATTACH, PASSIVE, SPANS = "jvmtap", "jvmtap passive", "jvmtap spans"
+AS_FRESH = "jvmtap, JMX every 15 s"
 JMX_JVM, JMX_ALL, OTEL = "jmx_exporter", "jmx_exporter catch-all", "OTel agent"
 
 # The workload's own CPU varies by more than any tool adds, so its threads and the collector's are left out.
@@ -29,6 +30,7 @@ class Workload:
     active: int
     feature: int = 21
     collections: int = 0
+    starts: int = 0
     tomcat: bool = False
     jvms: int = 1
 
@@ -72,12 +74,13 @@ class Cell:
                 self.start_tomcat(java, folder)
                 continue
             work = self.workload
-            command = [*java, "-cp", setup.folder, "Workload", work.threads, work.active, work.collections]
+            command = [*java, "-cp", setup.folder, "Workload", work.threads, work.active, work.collections, work.starts]
             self.jvms.append(Process(command, folder / "out"))
             wait_until("the workload", lambda: "ready" in self.jvms[-1].output())
 
     def start_jvmtap(self, setup: Setup) -> None:
         flags = {ATTACH: [], PASSIVE: ["--mode=passive"], SPANS: [f"--otlp-endpoint=http://127.0.0.1:{setup.sink}"]}
+        flags[AS_FRESH] = ["--jmx-interval=15s"]
         if self.tool in flags:
             pids = ",".join(str(jvm.pid) for jvm in self.jvms)
             command = ["prlimit", "--nofile=1024", setup.jvmtap, "--pid", pids, "--listen", self.port]

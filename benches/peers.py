@@ -11,6 +11,7 @@ from pathlib import Path
 
 from harness import build_jvmtap, compile_workload, otlp_sink, wait_until
 from peer_cells import (
+    AS_FRESH,
     ATTACH,
     BARE,
     BARE_AGAIN,
@@ -32,10 +33,11 @@ THREADS_AT_ONCE = 26_500
 COMPARED = [BARE, BARE_AGAIN, PASSIVE, ATTACH, JMX_JVM, JMX_ALL, OTEL]
 
 PLAN = [
-    (Workload("100 threads", 100, 10), COMPARED),
-    (Workload("1,600 threads", 1600, 160), [*COMPARED, SPANS]),
+    (Workload("100 threads", 100, 10), [*COMPARED, AS_FRESH]),
+    (Workload("1,600 threads", 1600, 160), [*COMPARED, SPANS, AS_FRESH]),
     (Workload("6,400 threads", 6400, 640), [tool for tool in COMPARED if tool != BARE_AGAIN]),
     (Workload("1,600, all active", 1600, 1600), [BARE, ATTACH, JMX_JVM]),
+    (Workload("100, 2 starts/s", 100, 10, starts=2), [BARE, ATTACH, JMX_JVM]),
     (Workload("1,600 on JDK 8", 1600, 160, feature=8), COMPARED),
     (Workload("2 GCs/s, no counters", 100, 10, collections=2), COMPARED),
     (Workload("Tomcat", 50, 0, tomcat=True), COMPARED),
@@ -129,8 +131,8 @@ def report(cells: list[Cell]) -> Iterator[str]:
     def reported(cell: Cell) -> str:
         return f"{rate(cell, lambda reading: reading.reported) * SCRAPE_INTERVAL * 1e3:.1f}"
 
-    yield from table("CPU added to the JVM, in ms every 15 s", compared, [*COMPARED[1:], SPANS], steady)
-    yield from table("The same, as jvmtap reports it", compared, [ATTACH, SPANS], reported)
+    yield from table("CPU added to the JVM, in ms every 15 s", compared, [*COMPARED[1:], SPANS, AS_FRESH], steady)
+    yield from table("The same, as jvmtap reports it", compared, [ATTACH, SPANS, AS_FRESH], reported)
     yield from table("CPU and memory added by the end of the warm-up", compared, COMPARED[3:], once)
     yield from table("Safepoints: requested, of all", compared, [BARE, *COMPARED[2:]], safepoints)
     yield from table("Median scrape latency, in ms", compared, COMPARED[2:], latency)
@@ -144,6 +146,8 @@ def main() -> None:
     parser.add_argument("--only", action="append", choices=[workload.name for workload, _ in PLAN])
     parser.add_argument("--jvmtap", type=Path, help="a binary to use, in place of building one")
     arguments = parser.parse_args()
+    if arguments.seconds % 60:
+        parser.error("--seconds must be a multiple of 60, or the number of jvmtap's polls in it depends on chance")
 
     chosen = [(workload, tools) for workload, tools in PLAN if workload.name in (arguments.only or [workload.name])]
     cells = [Cell(workload, tool) for workload, tools in chosen for tool in tools]

@@ -52,7 +52,9 @@ class Soak:
     def start_jvm(self) -> None:
         feature, flags = self.random.choice(KINDS)
         java = [jdk(feature) / "bin/java", "-Xmx64m", *flags, "-cp", self.folder]
-        self.jvms.append(Process([*java, "Workload", 50, 50, 1, self.tag], self.folder / f"{next(self.numbers)}.out"))
+        self.jvms.append(
+            Process([*java, "Workload", 50, 50, 1, 0, self.tag], self.folder / f"{next(self.numbers)}.out")
+        )
         self.tally["JVMs started"] += 1
 
     def end_jvm(self, jvm: Process, how: signal.Signals) -> None:

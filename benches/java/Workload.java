@@ -3,8 +3,9 @@ import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.locks.LockSupport;
 
 /**
- * A server's threads in miniature. Arguments: how many threads, how many of them wake every 10 s, and how many young
- * generations of 16 MB to fill each second. Their names begin with "app-". It runs until its standard input closes.
+ * A server's threads in miniature. Arguments: how many threads, how many of them wake every 10 s, how many young
+ * generations of 16 MB to fill each second, and how many threads to start each second, which live for a minute.
+ * Their names begin with "app-". It runs until its standard input closes.
  */
 public final class Workload {
     private static final long SECOND = 1_000_000_000L;
@@ -22,6 +23,10 @@ public final class Workload {
         }
         if (collectionsPerSecond > 0) {
             start("app-allocator", () -> allocate(collectionsPerSecond));
+        }
+        int startsPerSecond = Integer.parseInt(arguments[3]);
+        if (startsPerSecond > 0) {
+            start("app-starter", () -> churn(startsPerSecond));
         }
         System.out.println("ready");
         while (System.in.read() >= 0) {
@@ -43,6 +48,13 @@ public final class Workload {
         while (true) {
             sink = new byte[256];
             LockSupport.parkNanos(rest);
+        }
+    }
+
+    private static void churn(int startsPerSecond) {
+        for (long i = 0; ; i++) {
+            start("app-short-lived-task-" + i, () -> LockSupport.parkNanos(60 * SECOND));
+            LockSupport.parkNanos(SECOND / startsPerSecond);
         }
     }
 

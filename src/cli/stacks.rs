@@ -24,6 +24,8 @@ use crate::stop::Stop;
 
 const FASTEST_PACE: Nanos = 50 * MILLISECOND;
 const ROSTER_PACE: Nanos = 2 * SECOND;
+/// Listing thousands of threads on JDK 8 would cost the target more than this; later polls go on with the rest.
+const FIRST_POLL_ALLOWANCE: Nanos = 2 * SECOND;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Format {
@@ -71,7 +73,9 @@ pub fn run(Arguments { process, duration, format, settings }: Arguments) -> anyh
         eprintln!(
             "No Java thread was caught running. If the JVM is busy all the same, `jvmtap top {process}` shows with what."
         );
-    }
+    } else if profile.total() < sampler.cpu_seen / 2 {
+eprintln!("Most of the CPU was used in bursts that no sample caught, so this ranking may mislead. Try a longer --duration.");
+}
     eprintln!(
         "{} sample{} in {:.1} s caught {:.2} s of the Java threads' {:.2} s of CPU, and paused the JVM for {}{:.1} ms ({} of the time).",
         sampler.calls,
@@ -110,7 +114,7 @@ fn collect(
     let tasks = Tasks::open(&target.process)?;
     let (mut threads, mut sampler, mut profile) =
         (ThreadReader::default(), StackSampler::new(target), Profile::default());
-    threads.poll(session, &tasks, Nanos::MAX)?;
+    threads.poll(session, &tasks, FIRST_POLL_ALLOWANCE)?;
     let progress =
         ProgressBar::new(duration.as_millis() as u64).with_style(ProgressStyle::with_template("{bar:40} {msg}")?);
     let (start, jitter) = (clock::now(), RandomState::new());
@@ -118,7 +122,8 @@ fn collect(
 
     let mut step = |now: Nanos| -> Result<(), Problem> {
         if now >= next_roster {
-            threads.poll(session, &tasks, 20 * MILLISECOND)?;
+            session.take_cost()?;
+threads.poll(session, &tasks, 20 * MILLISECOND)?;
             next_roster = clock::now() + ROSTER_PACE;
         }
         if now >= sampler.earliest() {

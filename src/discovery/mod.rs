@@ -108,7 +108,7 @@ impl Scanner {
                         dismissal.reported = true;
                         warn!(
                             pid,
-                            "--pid names no running process ({error}). Check the id as seen from jvmtap's pid namespace"
+                            "there is no such process ({error}). Check the id as seen from jvmtap's pid namespace"
                         );
                     }
                     Err(error) => debug!(pid, "cannot inspect the process: {error}"),
@@ -159,8 +159,8 @@ impl Scanner {
                 Some("OpenJ9 is unsupported: jvmtap watches HotSpot JVMs only, and leaves this one alone")
             }
             _ if !self.selection.pids.contains(&pid) => None,
-            Finding::Jvmtap => Some("--pid names a jvmtap process, which is never watched"),
-            Finding::Other => Some("--pid names a process that is not a HotSpot JVM; it is watched if it becomes one"),
+            Finding::Jvmtap => Some("the process is a jvmtap, which is never watched"),
+            Finding::Other => Some("the process is not a HotSpot JVM, or not yet"),
         };
         if let Some(complaint) = complaint.filter(|_| !dismissal.reported) {
             dismissal.reported = true;

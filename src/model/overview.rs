@@ -69,6 +69,11 @@ impl Overview {
         }
     }
 
+    /// JMX is polled seldom, so the heap figure can be much older than the rest.
+    pub fn heap_age_seconds(&self) -> Option<u64> {
+        self.jvm.beans.as_ref().map(|beans| self.jvm.taken_at.saturating_sub(beans.read_at) / super::SECOND)
+    }
+
     /// States that change how the figures should be read.
     pub fn notices(&self) -> Vec<String> {
         let deadlocked =

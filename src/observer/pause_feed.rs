@@ -24,9 +24,11 @@ struct Pace {
 
 const METRICS_PACE: Pace = Pace { timeout: Duration::from_secs(2), spacing: Duration::from_millis(500) };
 /// Relayed spans wait for the answer to a fetch.
-const TIMELINE_PACE: Pace = Pace { timeout: Duration::from_millis(250), spacing: Duration::from_millis(50) };
+const TIMELINE_PACE: Pace = Pace { timeout: Duration::from_millis(500), spacing: Duration::from_millis(50) };
 const TIMELINE_TOTALS_PACE: Nanos = 3 * SECOND / 2;
 const ACCOUNTING_PACE: Nanos = 2 * SECOND;
+/// Reading the cost is a round trip too, so it is done less often while no notification comes.
+const IDLE_ACCOUNTING_PACE: Nanos = 10 * SECOND;
 const RECONSIDER_AFTER: Nanos = 120 * SECOND;
 
 /// What is known while notifications are off for their cost.
@@ -120,28 +122,32 @@ impl<'a> PauseFeed<'a> {
         }
     }
 
-    /// Takes one step, which ends by `until`.
-    pub fn follow(&mut self, session: &Session, reader: &BeanReader, until: Nanos) -> Result<Followed, Problem> {
+    /// Takes one step, which ends by `until`. Totals are read between polls only while there is `credit`.
+    pub fn follow(&mut self, session: &Session, reader: &BeanReader, until: Nanos, credit: bool) -> Result<Followed, Problem> {
         let recording = self.options.recording.is_some();
         let Some(subscription) = &mut self.subscription else {
             let mut followed = Followed { reconnect: self.resubscribe, ..Followed::default() };
             if self.thrift.is_some() && self.needs_pauses && recording && !self.resubscribe {
                 self.observed.stop.sleep(clock::until(until.min(clock::now() + TIMELINE_TOTALS_PACE)));
-                self.catch_up(session, reader)?;
-                followed.waited = true;
+                if credit {
+self.catch_up(session, reader)?;
+followed.rmi_cost = session.take_cost()?;
+}
+followed.waited = true;
             }
             return Ok(followed);
         };
         let pace = if recording { TIMELINE_PACE } else { METRICS_PACE };
         let fetched = subscription.fetch(session, clock::until(until).min(pace.timeout))?;
         let rest = if fetched.more || fetched.collections.is_empty() { Duration::ZERO } else { pace.spacing };
-        self.received += fetched.collections.len() as u64;
+        let accounting_pace = if fetched.collections.is_empty() { IDLE_ACCOUNTING_PACE } else { ACCOUNTING_PACE };
+self.received += fetched.collections.len() as u64;
         self.events.send(Event::Collections(fetched.collections, fetched.complete_until));
         if fetched.lost {
             self.catch_up(session, reader)?;
         }
         self.observed.stop.sleep(rest.min(clock::until(until)));
-        let is_due = self.received > 0 && clock::now() >= self.last_accounting + ACCOUNTING_PACE;
+        let is_due = clock::now() >= self.last_accounting + accounting_pace;
         if is_due { self.account(session) } else { Ok(Followed { waited: true, ..Followed::default() }) }
     }
 
@@ -156,7 +162,7 @@ impl<'a> PauseFeed<'a> {
             info!(
                 "GC notifications cost the JVM more than --overhead-budget allows; pauses now come from totals, and are not exact"
             );
-            self.thrift = Some(Thrift { cost_of_one: self.spent as f64 / self.received as f64, mark: None });
+            self.thrift = Some(Thrift { cost_of_one: self.spent as f64 / self.received.max(1) as f64, mark: None });
         }
         Ok(Followed { waited: true, reconnect, rmi_cost, notifier_cost })
     }

@@ -70,7 +70,7 @@ pub fn run(
     let mut child = match Command::new(&command[0]).args(&command[1..]).envs(java_variables).spawn() {
         Ok(child) => child,
         Err(error) => {
-            eprintln!("error: cannot run {program}: {error}");
+            eprintln!("error: cannot run {}: {error}", command[0].display());
             return Ok(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }.into());
         }
     };
@@ -122,8 +122,8 @@ fn wait(child: &mut Child, signals: &SignalFd, fleet: &Fleet) -> anyhow::Result<
         }
         poll(&mut [PollFd::new(signals, PollFlags::IN)], Some(&WAIT_STEP)).ok();
         while let Some(received) = signals.read_signal()? {
-            // The terminal sends its signals to the whole process group, the child included.
-            let from_terminal = received.ssi_code == nix::libc::SI_KERNEL;
+            // The terminal sends its signals to the whole process group, except a hang-up, which only the leader gets.
+let from_terminal = received.ssi_code == nix::libc::SI_KERNEL && received.ssi_signo != Signal::SIGHUP as u32;
             if let Some(&signal) =
                 PASSED_ON.iter().find(|&&signal| signal as u32 == received.ssi_signo && !from_terminal)
             {

@@ -29,6 +29,7 @@ const FULL_SCAN_PACE: Nanos = 500 * MILLISECOND;
 struct Frame {
     class_name: String,
     method_name: String,
+native_method: bool,
 }
 
 #[derive(Deserialize)]
@@ -110,6 +111,11 @@ impl StackSampler {
             return Ok(Vec::new());
         }
 
+        let progress = |id: &JavaId| {
+            let tid = roster.threads.get(id)?.tid?;
+            tasks.sleeps(tid).zip(tasks.clock(tid).ok())
+        };
+        let progress_before: HashMap<JavaId, _> = ids.iter().map(|id| (*id, progress(id))).collect();
         let before = self.stopped_time(tasks);
         let answers = ask::<Option<Info>>(session, "getThreadInfo", &ids, &DEPTH.to_string())?;
         let pause = self.stopped_time(tasks).saturating_sub(before);
@@ -118,9 +124,16 @@ impl StackSampler {
         self.earliest = clock::now() + (pause as f64 / PAUSE_SHARE) as Nanos;
 
         let sample = |(id, info): (JavaId, Option<Info>)| {
-            let frames = info?.running_frames()?;
+            let info = info?;
+            let (frames, top) = (info.running_frames()?, info.stack_trace.first()?);
+            // Java calls a thread that is blocked in native code runnable too. Only the kernel can tell.
+            let kept_running = || progress_before[&id].zip(progress(&id)).is_some_and(|(then, now)| now.0 == then.0 && now.1 > then.1);
+            let serves_us = top.method_name == "getThreadInfo1" && roster.threads.get(&id)?.pool.starts_with("RMI TCP");
+            if top.native_method && !serves_us && !kept_running() {
+                return None;
+            }
             let cpu = std::mem::take(&mut self.threads.get_mut(&id)?.unsampled);
-            Some(StackSample { thread: id, pool: roster.threads.get(&id)?.pool.clone(), frames, cpu })
+            (!serves_us).then_some(StackSample { thread: id, pool: roster.threads.get(&id)?.pool.clone(), frames, cpu })
         };
         Ok(answers.into_iter().filter_map(sample).collect())
     }

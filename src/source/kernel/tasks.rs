@@ -47,6 +47,13 @@ impl Tasks {
         self.stat(tid).is_ok_and(|stat| stat.state == 'R')
     }
 
+    /// How often the thread has gone to sleep.
+    pub fn sleeps(&self, tid: Tid) -> Option<u64> {
+        let mut buffer = [0; 4096];
+        let status = self.read(tid, "status", &mut buffer).ok()?;
+        status.lines().find_map(|line| line.strip_prefix("voluntary_ctxt_switches:"))?.trim().parse().ok()
+    }
+
     pub fn stat(&self, tid: Tid) -> io::Result<Stat> {
         Stat::from_read(self.read(tid, "stat", &mut [0; 2048])?.as_bytes()).map_err(io::Error::other)
     }

@@ -66,11 +66,12 @@ pub fn render(fleet: &Fleet) -> String {
 
 fn card(view: &Overview) -> Markup {
     let jvm = &view.jvm;
+let heap = view.heap_age_seconds().map_or("Heap".to_owned(), |age| format!("Heap, {age} s ago"));
     let figures = [
         ("CPU, cores", view.cores()),
         ("Time paused", view.paused()),
         ("Pauses", view.pauses()),
-        ("Heap", view.heap()),
+        (heap.as_str(), view.heap()),
     ];
     html! {
         article {
