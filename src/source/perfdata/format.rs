@@ -45,8 +45,13 @@ fn until_nul(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
 impl Index {
     pub fn build(bytes: &[u8]) -> Result<Self, FormatError> {
         let mut index = Self { entries: entry_count(bytes)?, length: size_at(bytes, 24)?, values: HashMap::new() };
-        for _ in 0..index.entries {
+        for finished in 0..index.entries {
             let start = index.length;
+            // The JVM counts an entry before it writes it. The lower count has the next read build the index again.
+            if size_at(bytes, start)? == 0 || size_at(bytes, start + 16)? == 0 {
+                index.entries = finished;
+                break;
+            }
             let entry = bytes.get(start..start + size_at(bytes, start)?);
             let entry = entry.filter(|entry| entry.len() >= ENTRY_HEADER_BYTES).ok_or(FormatError::Damaged)?;
             let name = entry.get(size_at(entry, 4)?..).ok_or(FormatError::Damaged)?;
@@ -109,6 +114,19 @@ pub mod tests {
         let file = sample();
         for length in 0..file.len() {
             assert_eq!(Index::build(&file[..length]).unwrap_err(), FormatError::Damaged, "{length}");
+        }
+    }
+
+    #[test]
+    fn an_entry_that_the_jvm_is_still_writing_is_left_for_the_next_read() {
+        let whole = sample();
+        let last = Index::build(&file_with(&[("count", &[0; 8]), ("name", &[0; 6])])).unwrap().length;
+        for written in [0, 4, 16] {
+            let mut file = whole.clone();
+            file[last + written..].fill(0);
+            let index = Index::build(&file).unwrap();
+            assert_eq!(index.number(&file, "count"), Some(42));
+            assert!(!index.fits(&whole));
         }
     }
 
