@@ -77,6 +77,13 @@ fn header(headers: &HeaderMap, name: &str) -> String {
     headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default().to_ascii_lowercase()
 }
 
+/// Reads on after an early refusal. Closing on an HTTP/1 client that is still sending gives it a broken pipe in place
+/// of the answer, and it would then retry even what can never be accepted.
+pub async fn discard(mut body: Body) {
+    let reading = async { while let Some(Ok(_)) = body.frame().await {} };
+    tokio::time::timeout(BODY_TIMEOUT, reading).await.ok();
+}
+
 /// A request as protobuf. It holds its share of the limits until it is dropped.
 pub struct Received {
     pub message: Bytes,
@@ -113,7 +120,7 @@ impl Intake {
         signal: Signal,
         encoding: Encoding,
         headers: &HeaderMap,
-        body: Body,
+        body: &mut Body,
     ) -> Result<Received, Refusal> {
         let is_grpc = encoding == Encoding::Grpc;
         let gzip = match header(headers, if is_grpc { "grpc-encoding" } else { CONTENT_ENCODING.as_str() }).as_str() {
@@ -138,7 +145,7 @@ impl Intake {
 
     async fn read(
         &self,
-        mut body: Body,
+        body: &mut Body,
         limit: usize,
         is_grpc: bool,
     ) -> Result<(Bytes, OwnedSemaphorePermit), Refusal> {

@@ -43,14 +43,21 @@ impl Relay {
             };
             router.route(signal.path(protocol), post(handler))
         };
-        Signal::ALL.into_iter().fold(Router::new(), add_route).with_state(self.clone())
+        let unknown = async move || {
+            let refusal = Refusal::new(StatusCode::NOT_FOUND, "the relay takes only OTLP traces, metrics and logs");
+            if protocol == Protocol::Grpc { Encoding::Grpc } else { Encoding::Json }.refuse(&refusal)
+        };
+        Signal::ALL.into_iter().fold(Router::new(), add_route).fallback(unknown).with_state(self.clone())
     }
 
-    async fn handle(&self, signal: Signal, protocol: Protocol, headers: &HeaderMap, body: Body) -> Response {
+    async fn handle(&self, signal: Signal, protocol: Protocol, headers: &HeaderMap, mut body: Body) -> Response {
         let (encoding, answer) = match Encoding::of(protocol, headers) {
-            Ok(encoding) => (encoding, self.forward(signal, encoding, headers, body).await),
+            Ok(encoding) => (encoding, self.forward(signal, encoding, headers, &mut body).await),
             Err(refusal) => (Encoding::Json, Err(refusal)),
         };
+        if answer.is_err() && protocol == Protocol::HttpProtobuf {
+            tokio::spawn(intake::discard(body));
+        }
         let (outcome, response) = match answer {
             Ok(response) => ("forwarded", encoding.accept(signal, response)),
             Err(refusal) => (if refusal.is_retryable() { "retryable" } else { "refused" }, encoding.refuse(&refusal)),
@@ -64,7 +71,7 @@ impl Relay {
         signal: Signal,
         encoding: Encoding,
         headers: &HeaderMap,
-        body: Body,
+        body: &mut Body,
     ) -> Result<Bytes, Refusal> {
         let unset = || {
             Refusal::new(
