@@ -10,9 +10,9 @@ spec:
     metadata:
       labels: {app: jvmtap-example}
     spec:
-      # jvmtap needs the JVM's uid and gid, so set both for the whole pod.
-      securityContext: {runAsUser: 10001, runAsGroup: 10001, runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
       # Paste from here...
+      # jvmtap needs the JVM's uid and gid: put your application's here.
+      securityContext: {runAsUser: 10001, runAsGroup: 10001, runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
       shareProcessNamespace: true
       initContainers:
         - name: jvmtap

@@ -74,8 +74,10 @@ pub fn run(Arguments { process, duration, format, settings }: Arguments) -> anyh
             "No Java thread was caught running. If the JVM is busy all the same, `jvmtap top {process}` shows with what."
         );
     } else if profile.total() < sampler.cpu_seen / 2 {
-eprintln!("Most of the CPU was used in bursts that no sample caught, so this ranking may mislead. Try a longer --duration.");
-}
+        eprintln!(
+            "Most of the CPU was used in bursts that no sample caught, so this ranking may mislead. Try a longer --duration."
+        );
+    }
     eprintln!(
         "{} sample{} in {:.1} s caught {:.2} s of the Java threads' {:.2} s of CPU, and paused the JVM for {}{:.1} ms ({} of the time).",
         sampler.calls,
@@ -123,7 +125,7 @@ fn collect(
     let mut step = |now: Nanos| -> Result<(), Problem> {
         if now >= next_roster {
             session.take_cost()?;
-threads.poll(session, &tasks, 20 * MILLISECOND)?;
+            threads.poll(session, &tasks, 20 * MILLISECOND)?;
             next_roster = clock::now() + ROSTER_PACE;
         }
         if now >= sampler.earliest() {

@@ -145,3 +145,18 @@ fn docs_list_every_setting() {
     let rows: String = settings().get_arguments().map(row).collect();
     crate::generated_docs::check("settings.md", &format!("\n| flag | default | meaning |\n|---|---|---|\n{rows}"));
 }
+
+#[test]
+fn the_charts_schemas_list_every_setting_but_the_address() {
+    let command = settings();
+    let keys: Vec<_> =
+        command.get_arguments().map(|arg| arg.get_id().as_str()).filter(|&key| key != "listen").collect();
+    for (chart, parent) in [("jvmtap", "/properties/daemonSet"), ("jvmtap/charts/jvmtap-sidecar", "")] {
+        let schema = std::fs::read(format!("{}/helm/{chart}/values.schema.json", env!("CARGO_MANIFEST_DIR"))).unwrap();
+        let schema: serde_json::Value = serde_json::from_slice(&schema).unwrap();
+        assert_eq!(
+            schema.pointer(&format!("{parent}/properties/settings/propertyNames/enum")),
+            Some(&serde_json::json!(keys))
+        );
+    }
+}

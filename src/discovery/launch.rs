@@ -28,8 +28,8 @@ const TAKES_VALUE: [&str; 15] = [
     "--describe-module",
 ];
 
-const SERVICE_ATTRIBUTES: [&str; 4] =
-    ["service.name", "service.namespace", "service.version", "deployment.environment.name"];
+const SERVICE_ATTRIBUTES: [&str; 5] =
+    ["service.name", "service.namespace", "service.version", "service.instance.id", "deployment.environment.name"];
 
 #[derive(Default)]
 pub struct Launch {

@@ -123,17 +123,23 @@ impl<'a> PauseFeed<'a> {
     }
 
     /// Takes one step, which ends by `until`. Totals are read between polls only while there is `credit`.
-    pub fn follow(&mut self, session: &Session, reader: &BeanReader, until: Nanos, credit: bool) -> Result<Followed, Problem> {
+    pub fn follow(
+        &mut self,
+        session: &Session,
+        reader: &BeanReader,
+        until: Nanos,
+        credit: bool,
+    ) -> Result<Followed, Problem> {
         let recording = self.options.recording.is_some();
         let Some(subscription) = &mut self.subscription else {
             let mut followed = Followed { reconnect: self.resubscribe, ..Followed::default() };
             if self.thrift.is_some() && self.needs_pauses && recording && !self.resubscribe {
                 self.observed.stop.sleep(clock::until(until.min(clock::now() + TIMELINE_TOTALS_PACE)));
                 if credit {
-self.catch_up(session, reader)?;
-followed.rmi_cost = session.take_cost()?;
-}
-followed.waited = true;
+                    self.catch_up(session, reader)?;
+                    followed.rmi_cost = session.take_cost()?;
+                }
+                followed.waited = true;
             }
             return Ok(followed);
         };
@@ -141,7 +147,7 @@ followed.waited = true;
         let fetched = subscription.fetch(session, clock::until(until).min(pace.timeout))?;
         let rest = if fetched.more || fetched.collections.is_empty() { Duration::ZERO } else { pace.spacing };
         let accounting_pace = if fetched.collections.is_empty() { IDLE_ACCOUNTING_PACE } else { ACCOUNTING_PACE };
-self.received += fetched.collections.len() as u64;
+        self.received += fetched.collections.len() as u64;
         self.events.send(Event::Collections(fetched.collections, fetched.complete_until));
         if fetched.lost {
             self.catch_up(session, reader)?;

@@ -128,7 +128,7 @@ impl<'a> Poller<'a> {
                 wake = wake.min(clock::now() + STACK_PACE);
             }
             let credit = clock::now() >= self.budget.affords_at(self.usual_cost);
-let followed = connected.feed.follow(connected.session, &connected.beans, wake, credit)?;
+            let followed = connected.feed.follow(connected.session, &connected.beans, wake, credit)?;
             self.pay(followed.rmi_cost);
             self.budget.spend(followed.notifier_cost, clock::now());
             if followed.reconnect {

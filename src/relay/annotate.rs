@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
+use super::intake::Received;
 use super::spans::{self, Group, RESOURCE_GROUPS, Span};
 use super::{sender, wire};
 use crate::clock;
@@ -15,23 +16,40 @@ use crate::observer::{Fleet, Observed};
 use crate::otlp::refusal::Refusal;
 
 const LONGEST_WAIT: Nanos = 2 * SECOND;
+/// The most that the attributes add to a span.
+const GROWTH_BYTES: usize = 270;
 const WAIT_STEP: Duration = Duration::from_millis(20);
 
-/// How many spans were annotated, lay outside the timeline, and were no watched JVM's.
+/// What became of a request's spans.
 #[derive(Default)]
 pub struct Outcomes {
     annotated: u64,
     outside_timeline: u64,
     no_jvm: u64,
+    too_large: u64,
 }
 
 impl Outcomes {
-    pub fn labelled(&self) -> [(&'static str, u64); 3] {
-        [("annotated", self.annotated), ("outside_timeline", self.outside_timeline), ("no_jvm", self.no_jvm)]
+    pub fn labelled(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        let usual =
+            [("annotated", self.annotated), ("outside_timeline", self.outside_timeline), ("no_jvm", self.no_jvm)];
+        usual.into_iter().chain((self.too_large > 0).then_some(("too_large", self.too_large)))
+    }
+
+    /// The request goes on as it came, because it would be too large with the attributes.
+    pub fn give_up(&mut self) {
+        self.too_large += std::mem::take(&mut self.annotated);
+    }
+
+    pub fn total(&self) -> u64 {
+        self.labelled().map(|(_, spans)| spans).sum()
     }
 }
 
-pub async fn annotate(request: Bytes, fleet: &Fleet) -> Result<(Bytes, Outcomes), Refusal> {
+/// `None` in place of the annotated request if it is to go on as it came.
+pub async fn annotate(received: &mut Received, fleet: &Fleet) -> Result<(Option<Bytes>, Outcomes), Refusal> {
+    let request = received.message.clone();
+    let mut matched = 0;
     let deadline = clock::now() + LONGEST_WAIT;
     let jvms = fleet.jvms();
     let identities: Vec<_> = jvms.iter().map(|jvm| &*jvm.identity).collect();
@@ -41,7 +59,7 @@ pub async fn annotate(request: Bytes, fleet: &Fleet) -> Result<(Bytes, Outcomes)
     for group in wire::children(&request, RESOURCE_GROUPS) {
         let group = Group::read(group?)?;
         let jvm = sender::find(&group.resource, &identities).map(|place| &jvms[place]);
-        outcomes.no_jvm += if jvm.is_none() { group.spans } else { 0 };
+        *if jvm.is_none() { &mut outcomes.no_jvm } else { &mut matched } += group.spans;
         // A span that claims to end after the deadline is not worth waiting for.
         let ends = group
             .ends
@@ -50,8 +68,8 @@ pub async fn annotate(request: Bytes, fleet: &Fleet) -> Result<(Bytes, Outcomes)
             .filter(|&end| end < now + LONGEST_WAIT / 2);
         senders.push(jvm.map(|jvm| (jvm, ends.max().unwrap_or(0))));
     }
-    if senders.iter().all(Option::is_none) {
-        return Ok((request, outcomes));
+    if matched == 0 || !received.reserve(request.len() + matched as usize * GROWTH_BYTES)? {
+        return Ok((None, Outcomes { too_large: matched, ..outcomes }));
     }
     for (jvm, newest_end) in senders.iter().flatten() {
         while jvm.is_watched() && jvm.timeline.lock().will_reach(*newest_end) && clock::now() < deadline {
@@ -77,7 +95,7 @@ pub async fn annotate(request: Bytes, fleet: &Fleet) -> Result<(Bytes, Outcomes)
         wire::put(out, RESOURCE_GROUPS, &[&annotated]);
         Ok(())
     })?;
-    Ok((annotated.into(), outcomes))
+    Ok((Some(annotated.into()), outcomes))
 }
 
 fn overlap_of(span: &Span<'_>, timeline: &Timeline) -> Overlap {

@@ -87,7 +87,19 @@ pub async fn discard(mut body: Body) {
 /// A request as protobuf. It holds its share of the limits until it is dropped.
 pub struct Received {
     pub message: Bytes,
-    _permits: [OwnedSemaphorePermit; 2],
+    _place: OwnedSemaphorePermit,
+    room: OwnedSemaphorePermit,
+}
+
+impl Received {
+    /// Takes room for a larger copy of the message. `false` if there could never be enough.
+    pub fn reserve(&mut self, bytes: usize) -> Result<bool, Refusal> {
+        let fits = self.room.num_permits().saturating_add(bytes) <= MAX_BYTES_IN_FLIGHT;
+        if fits {
+            self.room.merge(take(&self.room.semaphore().clone(), bytes)?);
+        }
+        Ok(fits)
+    }
 }
 
 pub struct Intake {
@@ -140,7 +152,7 @@ impl Intake {
         let message = if compressed { framing::gunzip(&message, limit)? } else { message };
         room.merge(take(&self.bytes, message.len().saturating_sub(room.num_permits()))?);
         let message = if encoding == Encoding::Json { json::request_to_protobuf(signal, &message)? } else { message };
-        Ok(Received { message, _permits: [place, room] })
+        Ok(Received { message, _place: place, room })
     }
 
     async fn read(

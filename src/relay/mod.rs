@@ -81,17 +81,24 @@ impl Relay {
         };
         let upstream = self.upstreams.get(&signal).ok_or_else(unset)?;
         let mut received = self.intake.receive(signal, encoding, headers, body).await?;
-        let message = std::mem::take(&mut received.message);
+        let message = received.message.clone();
         if signal != Signal::Traces {
             wire::children(&message, spans::RESOURCE_GROUPS).try_for_each(|group| group.map(drop))?;
             return upstream.send(message).await;
         }
-        let (message, outcomes) = annotate::annotate(message, &self.fleet).await?;
-        let response = upstream.send(message).await?;
-        let mut traffic = self.traffic.lock();
-        for (outcome, spans) in outcomes.labelled() {
-            *traffic.relayed_spans.entry(outcome).or_default() += spans;
+        let (annotated, mut outcomes) = annotate::annotate(&mut received, &self.fleet).await?;
+        let mut answer = upstream.send(annotated.clone().unwrap_or_else(|| message.clone())).await;
+        // The attributes must not cost the application spans that the collector would have taken.
+        if annotated.is_some() && answer.as_ref().is_err_and(|refusal| refusal.http == StatusCode::PAYLOAD_TOO_LARGE) {
+            outcomes.give_up();
+            answer = upstream.send(message).await;
         }
-        Ok(response)
+        let counts = &mut self.traffic.lock().relayed_spans;
+        match &answer {
+            Ok(_) => outcomes.labelled().for_each(|(outcome, spans)| *counts.entry(outcome).or_default() += spans),
+            Err(refusal) if refusal.is_retryable() => {}
+            Err(_) => *counts.entry("refused").or_default() += outcomes.total(),
+        }
+        answer
     }
 }

@@ -19,11 +19,21 @@ pub fn find(resource: &Resource, jvms: &[&Identity]) -> Option<usize> {
     if attribute(resource, "telemetry.sdk.language").is_some_and(|language| !language.eq_ignore_ascii_case("java")) {
         return None;
     }
+    let contradicts = |key: &str, known: &Option<Text>| {
+        let short = |name: &str| name.split('.').next().map(str::to_lowercase);
+        attribute(resource, key).zip(known.as_ref()).is_some_and(|(given, known)| short(&given) != short(known))
+    };
+    let other_host = |jvm: &Identity| contradicts("host.name", &jvm.host_name);
+    let other_container = |jvm: &Identity| contradicts("container.id", &jvm.container_id);
     let Some(pid) = attribute(resource, "process.pid") else {
         let is_java = |runtime: String| ["java", "jdk", "jre"].iter().any(|word| runtime.to_lowercase().contains(word));
-        return (jvms.len() == 1 && attribute(resource, "process.runtime.name").is_none_or(is_java)).then_some(0);
+        return (matches!(jvms, [only] if !other_host(only) && !other_container(only))
+            && attribute(resource, "process.runtime.name").is_none_or(is_java))
+        .then_some(0);
     };
-    let candidates: Vec<usize> = (0..jvms.len()).filter(|&place| pid.parse() == Ok(jvms[place].inner_pid)).collect();
+    // Agents often get one of the two wrong in a pod, so it takes both to overrule a pid.
+    let fits = |jvm: &Identity| pid.parse() == Ok(jvm.inner_pid) && !(other_host(jvm) && other_container(jvm));
+    let candidates: Vec<usize> = (0..jvms.len()).filter(|&place| fits(jvms[place])).collect();
     // In containers many JVMs are pid 1. Only a mark that every one of them has can set them apart.
     let told_apart_by = |key: &str, mark: fn(&Identity) -> &Option<Text>| {
         let value = attribute(resource, key)?;
@@ -69,6 +79,8 @@ mod tests {
     #[test]
     fn without_a_pid_only_a_lone_jvm_fits_and_only_what_may_be_java() {
         assert_eq!(sender(&[], &[(7, "a")]), Some(0));
+        assert_eq!(sender(&[("host.name", "a.example")], &[(7, "a")]), Some(0));
+        assert_eq!(sender(&[("host.name", "elsewhere")], &[(7, "a")]), None);
         assert_eq!(sender(&[], &[(7, "a"), (8, "a")]), None);
         assert_eq!(sender(&[("telemetry.sdk.language", "go"), ("process.pid", "7")], &[(7, "a")]), None);
         assert_eq!(sender(&[("process.runtime.name", "CPython")], &[(7, "a")]), None);

@@ -184,3 +184,13 @@ fn leaves_a_process_that_is_no_jvm_alone() {
     assert!(outcome.code == Some(1) && outcome.stderr.contains("JVM"), "{outcome:#?}");
     assert!(bystander.is_running());
 }
+
+#[test]
+fn does_not_blame_the_native_call_in_which_an_event_loop_waits() {
+    let mut jvm = Jvm::builder().start();
+    jvm.send("event-loop loop-1");
+    let outcome = stacks(&jvm, "6s").finish().succeeded();
+    let waiting = Regex::new(r"(?m)^ *([\d.]+)%.*EPoll").unwrap();
+    let share = waiting.captures(&outcome.stdout).map_or(0.0, |row| row[1].parse().unwrap());
+    assert!(share < 30.0, "{outcome:#?}");
+}

@@ -63,6 +63,9 @@ public final class Target {
             case "churn":
                 Threads.churn(Integer.parseInt(words[1]));
                 break;
+            case "event-loop":
+                Trouble.eventLoop(words[1]);
+                break;
             case "spin":
                 Trouble.spin(words[1]);
                 break;

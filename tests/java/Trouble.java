@@ -29,6 +29,21 @@ final class Trouble {
         });
     }
 
+    /** Starts a thread like a server's event loop: it works, and then waits in native code, which Java calls runnable. */
+    static void eventLoop(String name) throws java.io.IOException {
+        java.nio.channels.Selector selector = java.nio.channels.Selector.open();
+        repeat(name, () -> {
+            for (int i = 0; i < 20; i++) {
+                mildMethod();
+            }
+            try {
+                selector.select(20);
+            } catch (java.io.IOException e) {
+                throw new java.io.UncheckedIOException(e);
+            }
+        });
+    }
+
     private static void hotMethod() {
         while (true) {
             sink++;

@@ -123,7 +123,8 @@ fn wait(child: &mut Child, signals: &SignalFd, fleet: &Fleet) -> anyhow::Result<
         poll(&mut [PollFd::new(signals, PollFlags::IN)], Some(&WAIT_STEP)).ok();
         while let Some(received) = signals.read_signal()? {
             // The terminal sends its signals to the whole process group, except a hang-up, which only the leader gets.
-let from_terminal = received.ssi_code == nix::libc::SI_KERNEL && received.ssi_signo != Signal::SIGHUP as u32;
+            let from_terminal =
+                received.ssi_code == nix::libc::SI_KERNEL && received.ssi_signo != Signal::SIGHUP as u32;
             if let Some(&signal) =
                 PASSED_ON.iter().find(|&&signal| signal as u32 == received.ssi_signo && !from_terminal)
             {

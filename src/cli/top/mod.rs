@@ -25,10 +25,10 @@ const HEADINGS: [&str; 11] = ["PID", "GC SHARE", "CORES", "GC", "JIT", "VM", "AP
 const WIDTHS: [u16; 10] = [7, 8, 6, 6, 6, 6, 6, 6, 14, 17];
 
 pub fn run(mut settings: Settings) -> anyhow::Result<()> {
-// Attaching leaves an agent running, which a look at all JVMs should not do.
-if !settings.selection().is_explicit() {
-settings.mode = Mode::Passive;
-}
+    // Attaching leaves an agent running, which a look at all JVMs should not do.
+    if !settings.selection().is_explicit() {
+        settings.mode = Mode::Passive;
+    }
     settings.interval = settings.interval.min(Duration::from_secs(1));
     settings.jmx_interval = settings.jmx_interval.min(Duration::from_secs(5));
     let (fleet, stop, advice) = (Arc::<Fleet>::default(), Stop::on_signals()?, settings.selection().advice());

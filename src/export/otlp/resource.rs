@@ -37,11 +37,11 @@ impl Resources {
                 identity.host_name.clone().unwrap_or_else(|| self.host.as_str().into()),
             ))
             .with_attributes(self.common.iter().cloned())
+            .with_attribute(KeyValue::new("service.instance.id", instance))
             .with_attributes(identity.service.iter().map(|(&key, value)| KeyValue::new(key, value.clone())))
             .with_attributes(identity.container_id.clone().map(|id| KeyValue::new("container.id", id)))
             .with_attributes(pod.map(|(key, name)| KeyValue::new(key, name.clone())))
             .with_attributes(runtime)
-            .with_attribute(KeyValue::new("service.instance.id", instance))
             .with_attribute(KeyValue::new("process.pid", i64::from(identity.inner_pid)))
             .build()
     }

@@ -124,7 +124,7 @@ pub const DAEMON_METRICS: &[Metric<Daemon>] = &[
         Counter,
         "jvmtap_relay_spans_total",
         &["outcome"],
-        "Spans that the relay forwarded: annotated, outside_timeline or no_jvm.",
+        "Relayed spans: annotated; passed on without attributes (outside_timeline, no_jvm, too_large); or refused by the collector for good.",
         |own, out| own.traffic.relayed_spans.iter().for_each(|(outcome, count)| out.count(&[outcome], *count)),
     ),
 ];

@@ -11,7 +11,7 @@ const ROUNDING: Nanos = 2 * MILLISECOND;
 /// cannot be later than the read that found it, nor much earlier than a read that did not.
 #[derive(Clone, Copy)]
 pub struct Origin {
-    by_wall_clock: Nanos,
+    by_wall_clock: Option<Nanos>,
     earliest: Nanos,
     latest: Nanos,
     /// When the last read began, and the newest time in it.
@@ -19,8 +19,12 @@ pub struct Origin {
 }
 
 impl Origin {
-    pub fn new(by_wall_clock: Nanos, earliest: Nanos) -> Self {
+    pub fn new(by_wall_clock: Option<Nanos>, earliest: Nanos) -> Self {
         Self { by_wall_clock, earliest, latest: Nanos::MAX, previous: None }
+    }
+
+    pub fn learn_start(&mut self, by_wall_clock: impl FnOnce() -> Option<Nanos>) {
+        self.by_wall_clock = self.by_wall_clock.or_else(by_wall_clock);
     }
 
     /// Takes the newest time in a read of the JVM's own state.
@@ -38,11 +42,11 @@ impl Origin {
     }
 
     pub fn wall_clock_holds(&self) -> bool {
-        (self.earliest..=self.latest.saturating_add(ROUNDING)).contains(&self.by_wall_clock)
+        self.by_wall_clock.is_some_and(|start| (self.earliest..=self.latest.saturating_add(ROUNDING)).contains(&start))
     }
 
     pub fn get(&self) -> Nanos {
-        if self.wall_clock_holds() { self.by_wall_clock.min(self.latest) } else { self.latest }
+        self.by_wall_clock.filter(|_| self.wall_clock_holds()).map_or(self.latest, |start| start.min(self.latest))
     }
 }
 
@@ -57,7 +61,7 @@ mod tests {
         for (by_wall_clock, expected) in
             [(truth, truth), (truth - 60 * SECOND, truth + 7), (truth + 60 * SECOND, truth + 7)]
         {
-            let mut origin = Origin::new(by_wall_clock, 0);
+            let mut origin = Origin::new(Some(by_wall_clock), 0);
             origin.saw(SECOND, truth + 2 * SECOND, truth + 2 * SECOND);
             origin.saw(2 * SECOND + 50, truth + 2 * SECOND + 56, truth + 2 * SECOND + 57);
             assert_eq!(origin.get(), expected);

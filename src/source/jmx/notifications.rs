@@ -56,7 +56,7 @@ impl Subscription {
             clock::from_wall(times.start_time.millis_as_nanos().unwrap_or(0)).saturating_add(MILLISECOND);
         // Uptime counts from earlier in the JVM's start. It only bounds the error where the wall clock has stepped.
         let earliest = asked_at.saturating_sub(times.uptime.millis_as_nanos().unwrap_or(asked_at));
-        Ok(Self { origin: Origin::new(by_wall_clock, earliest), last_ids: HashMap::new() })
+        Ok(Self { origin: Origin::new(Some(by_wall_clock), earliest), last_ids: HashMap::new() })
     }
 
     /// Notes that every collection in `totals` is accounted for.

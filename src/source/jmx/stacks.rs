@@ -29,7 +29,7 @@ const FULL_SCAN_PACE: Nanos = 500 * MILLISECOND;
 struct Frame {
     class_name: String,
     method_name: String,
-native_method: bool,
+    native_method: bool,
 }
 
 #[derive(Deserialize)]
@@ -127,7 +127,8 @@ impl StackSampler {
             let info = info?;
             let (frames, top) = (info.running_frames()?, info.stack_trace.first()?);
             // Java calls a thread that is blocked in native code runnable too. Only the kernel can tell.
-            let kept_running = || progress_before[&id].zip(progress(&id)).is_some_and(|(then, now)| now.0 == then.0 && now.1 > then.1);
+            let kept_running =
+                || progress_before[&id].zip(progress(&id)).is_some_and(|(then, now)| now.0 == then.0 && now.1 > then.1);
             let serves_us = top.method_name == "getThreadInfo1" && roster.threads.get(&id)?.pool.starts_with("RMI TCP");
             if top.native_method && !serves_us && !kept_running() {
                 return None;

@@ -105,9 +105,10 @@ impl CountersFile {
     }
 
     fn place_origin(&mut self, read_at: Nanos, newest_tick: Nanos) -> Nanos {
-        let begun = || self.number("sun.rt.createVmBeginTime").unwrap_or(0).saturating_mul(MILLISECOND);
-        let origin = self.origin.unwrap_or_else(|| Origin::new(clock::from_wall(begun()) + MILLISECOND / 2, 0));
-        let origin = self.origin.insert(origin);
+        // Like the frequency, the start time is written only after any Java agent has run.
+        let begun = self.number("sun.rt.createVmBeginTime").filter(|&millis| millis > 0);
+        let origin = self.origin.get_or_insert(Origin::new(None, 0));
+        origin.learn_start(|| Some(clock::from_wall(begun?.checked_mul(MILLISECOND)?) + MILLISECOND / 2));
         origin.saw(newest_tick, read_at, clock::now());
         origin.get()
     }
@@ -118,7 +119,7 @@ impl CountersFile {
 
     fn time(&self, name: &str) -> Option<Nanos> {
         let ticks = u128::from(self.number(name)?) * u128::from(SECOND);
-        ticks.checked_div(self.number("sun.os.hrt.frequency")?.into())?.try_into().ok()
+        ticks.checked_div(self.number("sun.os.hrt.frequency").unwrap_or(SECOND).into())?.try_into().ok()
     }
 
     fn collector(&self, slot: usize) -> Option<CollectorCounters> {

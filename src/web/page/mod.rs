@@ -66,7 +66,7 @@ pub fn render(fleet: &Fleet) -> String {
 
 fn card(view: &Overview) -> Markup {
     let jvm = &view.jvm;
-let heap = view.heap_age_seconds().map_or("Heap".to_owned(), |age| format!("Heap, {age} s ago"));
+    let heap = view.heap_age_seconds().map_or("Heap".to_owned(), |age| format!("Heap, {age} s ago"));
     let figures = [
         ("CPU, cores", view.cores()),
         ("Time paused", view.paused()),

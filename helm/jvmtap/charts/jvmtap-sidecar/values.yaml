@@ -11,7 +11,8 @@ native: true
 # Serves /metrics and the status page. The port is named "jvmtap", which is what the PodMonitor looks for.
 port: 9414
 
-# jvmtap's settings, by their keys in a settings file: {otlp_endpoint: "http://collector:4318", relay_http: 4318}.
+# jvmtap's settings by their keys in a settings file, each with one value and no list. For `listen`, use `port`.
+# For example {otlp_endpoint: "http://collector:4318", relay_http: 4318}.
 settings: {}
 
 # Added to the OTLP resource, beside the pod's identity: {deployment.environment.name: production}.
