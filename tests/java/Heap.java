@@ -37,6 +37,22 @@ final class Heap {
         }
     }
 
+    /** Turns a cache over at a steady pace. Its entries survive, so young pauses are long; some rounds collect fully. */
+    static void cache(int rounds) throws InterruptedException {
+        Object[] entries = new Object[32];
+        for (int round = 0; round < rounds; round++) {
+            Object[] entry = new Object[40_000];
+            for (int i = 0; i < entry.length; i++) {
+                entry[i] = new long[4];
+            }
+            entries[round % entries.length] = entry;
+            if (round % 25 == 24) {
+                System.gc();
+            }
+            Thread.sleep(15);
+        }
+    }
+
     static void holdDirect(int mebibytes) {
         LIVE.add(ByteBuffer.allocateDirect(mebibytes * MIB));
     }

@@ -46,6 +46,11 @@ public final class Target {
             case "collect":
                 Heap.collect(Integer.parseInt(words[1]));
                 break;
+            case "cache":
+                Heap.cache(Integer.parseInt(words[1]));
+                break;
+            case "serve":
+                return Server.start();
             case "hold-direct":
                 Heap.holdDirect(Integer.parseInt(words[1]));
                 break;

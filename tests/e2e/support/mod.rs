@@ -2,11 +2,13 @@
 //!
 //! When a test fails, every process it started prints its output, and jvmtap its last scrape.
 
+pub mod gc_log;
 mod jdk;
 mod jvm;
 pub mod needs;
 pub mod once;
 pub mod oracle;
+pub mod otlp;
 mod process;
 pub mod procfs;
 mod prometheus;
@@ -36,13 +38,18 @@ pub const DEADLINE: Duration = Duration::from_secs(45);
 
 /// Polls until `probe` gives a value, and panics at the deadline.
 #[track_caller]
-pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+pub fn wait_for<T>(what: &str, probe: impl FnMut() -> Option<T>) -> T {
+    wait_within(DEADLINE, what, probe)
+}
+
+#[track_caller]
+pub fn wait_within<T>(deadline: Duration, what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();
     loop {
         if let Some(value) = probe() {
             return value;
         }
-        assert!(start.elapsed() < DEADLINE, "timed out waiting for {what}");
+        assert!(start.elapsed() < deadline, "timed out waiting for {what}");
         sleep((start.elapsed() / 4).clamp(Duration::from_millis(5), Duration::from_millis(100)));
     }
 }

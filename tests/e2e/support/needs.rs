@@ -35,6 +35,12 @@ pub fn tool(name: &str) -> Option<PathBuf> {
     path
 }
 
+/// A jar or shared library from the test tools.
+pub fn library(name: &str) -> Option<PathBuf> {
+    let path = tools().join("lib").join(name);
+    that(path.exists(), &path.display().to_string()).map(|()| path)
+}
+
 /// Root that may make namespaces and change its ids, which root in a container often may not.
 pub fn root() -> Option<()> {
     let probe = ["--mount-proc", "--pid", "--net", "--fork", "setpriv", "--reuid=65534", "true"];

@@ -44,6 +44,10 @@ pub fn has_ended(pid: u32) -> bool {
     stat(pid, 3).is_none_or(|state| state == "Z")
 }
 
+pub fn is_stopped(pid: u32) -> bool {
+    stat(pid, 3).is_some_and(|state| state == "T")
+}
+
 /// Whether a signal is in one of the status file's masks, such as `SigIgn`.
 pub fn has_signal(pid: u32, mask: &str, signal: Signal) -> bool {
     u64::from_str_radix(&status(pid, mask), 16).unwrap() & (1 << (signal.as_raw() - 1)) != 0
@@ -56,6 +60,10 @@ pub fn inner_pid(pid: u32) -> u32 {
 
 pub fn resident_bytes(pid: u32) -> f64 {
     status(pid, "VmRSS").trim_end_matches(" kB").parse::<f64>().unwrap() * 1024.0
+}
+
+pub fn peak_resident_bytes(pid: u32) -> f64 {
+    status(pid, "VmHWM").trim_end_matches(" kB").parse::<f64>().unwrap() * 1024.0
 }
 
 pub fn maps_libjvm(pid: u32) -> bool {
