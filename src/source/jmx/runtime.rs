@@ -19,7 +19,7 @@ pub const EMBEDDED_JVM_THREAD: &str = "jvmtap-bridge";
 
 const CLASSES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/bridge.rs"));
 const OPTION_VARIABLES: [&str; 3] = ["JAVA_TOOL_OPTIONS", "_JAVA_OPTIONS", "JDK_JAVA_OPTIONS"];
-const OPTIONS: [&str; 14] = [
+const OPTIONS: &[&str] = &[
     "-Xrs",
     "-XX:+UseSerialGC",
     "-Xms4m",
@@ -35,6 +35,8 @@ const OPTIONS: [&str; 14] = [
     "-Dsun.rmi.transport.tcp.handshakeTimeout=10000",
     // Longer than a poll's interval: each new socket would cost the target a thread.
     "-Dsun.rmi.transport.connectionTimeout=900000",
+    // RMI keeps a thread for a dead target until three goodbyes have failed, by default minutes apart.
+    "-Dsun.rmi.dgc.cleanInterval=1000",
 ];
 
 /// Takes the variables that hold JVM options out of the environment, and returns them for child processes.
