@@ -132,7 +132,7 @@ impl Recorder {
     pub fn send_windows(&mut self, all: bool) {
         let (Some(sink), Some(snapshot)) = (&self.sink, self.observed.snapshot()) else { return };
         while let Some(end) = self.pending.front().map(|measured| measured.period.end) {
-            let timeline = self.observed.timeline.lock();
+            let mut timeline = self.observed.timeline.lock();
             if !all && timeline.will_reach(end) && clock::now() < end + PATIENCE {
                 return;
             }

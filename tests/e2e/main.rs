@@ -38,6 +38,7 @@ mod relay_matching;
 mod resilience;
 mod run;
 mod settings;
+mod span_causes;
 mod stacks;
 mod standard_metrics;
 mod threads;

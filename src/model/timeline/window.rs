@@ -36,16 +36,19 @@ pub struct Window {
 }
 
 impl Timeline {
-    /// An event belongs to the window in which it ended.
-    pub fn window(&self, measured: Measured) -> Window {
+    /// An event belongs to the window in which it ended. A cycle's notification can come after that window has
+    /// gone, so cycles are handed out once, to the first window that can take them.
+    pub fn window(&mut self, measured: Measured) -> Window {
         let period = measured.period;
         let ended = |track: &Track| -> Vec<Event> {
             track.ending_after(period.start).take_while(|event| event.period.end <= period.end).cloned().collect()
         };
+        let cycles = self.cycles.ending_after(0).take_while(|cycle| cycle.period.end <= period.end).cloned().collect();
+        self.cycles.forget_until(period.end);
         let mut safepoints = ended(&self.safepoints);
         safepoints.retain(|safepoint| self.pauses.touching(safepoint.period).next().is_none());
         let mut omitted = 0;
-        let [pauses, cycles, safepoints] = [ended(&self.pauses), ended(&self.cycles), safepoints].map(|mut events| {
+        let [pauses, cycles, safepoints] = [ended(&self.pauses), cycles, safepoints].map(|mut events| {
             omitted += events.len().saturating_sub(MAX_EVENTS_OF_A_KIND);
             events.sort_by_key(|event| Reverse(event.total));
             events.truncate(MAX_EVENTS_OF_A_KIND);
