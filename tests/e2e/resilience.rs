@@ -4,7 +4,9 @@ use std::fs;
 
 use rustix::process::Signal;
 
-use crate::support::{GC_CPU, Jdk, Jvm, Process, Scrape, Tap, command, procfs, run, scratch, unique_tag, wait_until};
+use crate::support::{
+    GC_CPU, Jdk, Jvm, Process, Sandbox, Scrape, Tap, command, needs, procfs, run, scratch, unique_tag, wait_until,
+};
 
 const POLLS: &str = "jvmtap_jmx_polls_total";
 
@@ -91,6 +93,7 @@ fn reports_openj9_as_unsupported_and_leaves_it_alone() {
 
 #[test]
 fn refuses_a_counters_file_that_was_replaced_or_damaged() {
+    let Some(()) = needs::root() else { return };
     let (tag, elsewhere) = (unique_tag(), Jvm::builder().start());
     let genuine = elsewhere.counters_file().unwrap();
     let replacements = [
@@ -100,7 +103,10 @@ fn refuses_a_counters_file_that_was_replaced_or_damaged() {
         "mkfifo \"$0\"",
         "ln -s \"/proc/self/root$1\" \"$0\"",
     ];
-    let mut jvms: Vec<_> = (0..replacements.len() + 2).map(|_| Jvm::builder().tag(&tag).start()).collect();
+    // Each has its own /tmp, because any JVM that starts opens its neighbours' files, and would hang on the FIFO.
+    let mut jvms: Vec<_> = (0..replacements.len() + 2)
+        .map(|_| Jvm::builder().tag(&tag).sandbox(Sandbox::default().private_tmp()).start())
+        .collect();
     // The last two keep the file that they have mapped, and it is damaged in place.
     let in_place =
         ["printf garbage | dd of=\"$0\" conv=notrunc status=none", "truncate -s 100G \"$0\""].map(str::to_owned);
