@@ -68,7 +68,8 @@ pub async fn annotate(received: &mut Received, fleet: &Fleet) -> Result<(Option<
             .filter(|&end| end < now + LONGEST_WAIT / 2);
         senders.push(jvm.map(|jvm| (jvm, ends.max().unwrap_or(0))));
     }
-    if matched == 0 || !received.reserve(request.len() + matched as usize * GROWTH_BYTES)? {
+    let most_bytes = request.len() + matched as usize * GROWTH_BYTES;
+    if matched == 0 || !received.reserve(most_bytes)? {
         return Ok((None, Outcomes { too_large: matched, ..outcomes }));
     }
     for (jvm, newest_end) in senders.iter().flatten() {
@@ -78,12 +79,13 @@ pub async fn annotate(received: &mut Received, fleet: &Fleet) -> Result<(Option<
     }
 
     let mut senders = senders.into_iter();
-    let annotated = wire::rewrite(&request, RESOURCE_GROUPS, |group, out| {
+    let mut annotated = Vec::with_capacity(most_bytes);
+    wire::rewrite(&request, RESOURCE_GROUPS, &mut annotated, |group, out| {
         let Some((jvm, _)) = senders.next().flatten() else {
-            wire::put(out, RESOURCE_GROUPS, &[group]);
+            out.extend_from_slice(group);
             return Ok(());
         };
-        let annotated = spans::annotate(group, |span| {
+        spans::annotate(group, out, |span| {
             let overlap = if span.annotated { Overlap::default() } else { overlap_of(span, &jvm.timeline.lock()) };
             *if overlap.is_known() || span.annotated {
                 &mut outcomes.annotated
@@ -91,16 +93,16 @@ pub async fn annotate(received: &mut Received, fleet: &Fleet) -> Result<(Option<
                 &mut outcomes.outside_timeline
             } += 1;
             overlap
-        })?;
-        wire::put(out, RESOURCE_GROUPS, &[&annotated]);
-        Ok(())
+        })
     })?;
     Ok((Some(annotated.into()), outcomes))
 }
 
 fn overlap_of(span: &Span<'_>, timeline: &Timeline) -> Overlap {
     let Some((period, place_is_sure)) = timeline.wall.place(span.period) else { return Overlap::default() };
-    let mut overlap = timeline.overlap(period, span.thread.map(clean).as_deref());
+    // Cleaning a name allocates, so it is done only where there may be stalls to match.
+    let thread = span.thread.filter(|_| timeline.has_log()).map(clean);
+    let mut overlap = timeline.overlap(period, thread.as_deref());
     if let Some(pauses) = &mut overlap.pauses {
         pauses.exact &= place_is_sure;
     }

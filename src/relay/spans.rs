@@ -3,11 +3,10 @@
 use opentelemetry_proto::tonic::resource::v1::Resource;
 use prost::Message;
 
-use super::wire::{children, fields, put, rewrite};
+use super::wire::{Malformed, children, fields, put, rewrite};
 use crate::model::Nanos;
 use crate::model::timeline::track::Period;
 use crate::model::timeline::{Figure, Overlap};
-use crate::otlp::refusal::Refusal;
 
 // Field numbers from opentelemetry-proto's trace.proto and common.proto.
 pub const RESOURCE_GROUPS: u32 = 1;
@@ -35,7 +34,7 @@ pub struct Span<'a> {
 }
 
 impl<'a> Span<'a> {
-    fn read(encoded: &'a [u8]) -> Result<Self, Refusal> {
+    fn read(encoded: &'a [u8]) -> Result<Self, Malformed> {
         let mut span = Self::default();
         for field in fields(encoded) {
             match field? {
@@ -48,7 +47,7 @@ impl<'a> Span<'a> {
         Ok(span)
     }
 
-    fn note(&mut self, attribute: &'a [u8]) -> Result<(), Refusal> {
+    fn note(&mut self, attribute: &'a [u8]) -> Result<(), Malformed> {
         let first = |message: &'a [u8], number: u32| {
             children(message, number).next().transpose().map(Option::unwrap_or_default)
         };
@@ -69,7 +68,7 @@ pub struct Group {
 }
 
 impl Group {
-    pub fn read(encoded: &[u8]) -> Result<Self, Refusal> {
+    pub fn read(encoded: &[u8]) -> Result<Self, Malformed> {
         let mut group = Self::default();
         for resource in children(encoded, RESOURCE) {
             // A resource that prost cannot read, such as one with a string that is not UTF-8, is the collector's to judge.
@@ -90,33 +89,36 @@ impl Group {
     }
 }
 
-/// Returns the `ResourceSpans` with each span's overlap appended, which protobuf reads as more attributes.
-pub fn annotate(group: &[u8], mut overlap_of: impl FnMut(&Span<'_>) -> Overlap) -> Result<Vec<u8>, Refusal> {
-    let (mut added, mut pair, mut value) = (Vec::new(), Vec::new(), Vec::new());
-    rewrite(group, SCOPE_SPANS, |scope, out| {
-        let scope = rewrite(scope, SPANS, |span, out| {
-            added.clear();
-            for (key, figure) in overlap_of(&Span::read(span)?).attributes() {
-                value.clear();
-                match figure {
-                    Figure::Bool(flag) => value.extend([BOOL_VALUE_KEY, flag.into()]),
-                    Figure::Double(number) => value.extend([DOUBLE_VALUE_KEY].into_iter().chain(number.to_le_bytes())),
-                    Figure::Int(number) => {
-                        value.push(INT_VALUE_KEY);
-                        prost::encoding::encode_varint(number as u64, &mut value);
-                    }
-                }
-                pair.clear();
-                put(&mut pair, KEY, &[key.as_bytes()]);
-                put(&mut pair, VALUE, &[&value]);
-                put(&mut added, ATTRIBUTES, &[&pair]);
-            }
-            put(out, SPANS, &[span, &added]);
+/// Copies the `ResourceSpans` with each span's overlap appended, which protobuf reads as more attributes.
+pub fn annotate(
+    group: &[u8],
+    out: &mut Vec<u8>,
+    mut overlap_of: impl FnMut(&Span<'_>) -> Overlap,
+) -> Result<(), Malformed> {
+    rewrite(group, SCOPE_SPANS, out, |scope, out| {
+        rewrite(scope, SPANS, out, |span, out| {
+            out.extend_from_slice(span);
+            overlap_of(&Span::read(span)?).attributes().for_each(|(key, figure)| put_attribute(out, key, figure));
             Ok(())
-        })?;
-        put(out, SCOPE_SPANS, &[&scope]);
-        Ok(())
+        })
     })
+}
+
+fn put_attribute(out: &mut Vec<u8>, key: &str, figure: Figure) {
+    put(out, ATTRIBUTES, |out| {
+        put(out, KEY, |out| out.extend_from_slice(key.as_bytes()));
+        put(out, VALUE, |out| match figure {
+            Figure::Bool(flag) => out.extend([BOOL_VALUE_KEY, flag.into()]),
+            Figure::Double(number) => {
+                out.push(DOUBLE_VALUE_KEY);
+                out.extend(number.to_le_bytes());
+            }
+            Figure::Int(number) => {
+                out.push(INT_VALUE_KEY);
+                prost::encoding::encode_varint(number as u64, out);
+            }
+        });
+    });
 }
 
 #[cfg(test)]
@@ -128,6 +130,11 @@ mod tests {
     use super::*;
     use crate::export::otlp::attribute;
     use crate::model::timeline::PauseOverlap;
+
+    fn annotate(group: &[u8], overlap_of: impl FnMut(&Span<'_>) -> Overlap) -> Result<Vec<u8>, Malformed> {
+        let mut out = Vec::new();
+        super::annotate(group, &mut out, overlap_of).map(|()| out)
+    }
 
     fn group(spans: &[(String, u64)]) -> ResourceSpans {
         let span = |(thread, end): &(String, u64)| proto::Span {

@@ -142,6 +142,10 @@ impl Timeline {
         self.pause_coverage.will_reach(time) || self.cpu.back().is_some_and(|sample| sample.at < time)
     }
 
+    pub fn has_log(&self) -> bool {
+        self.log_coverage.end().is_some()
+    }
+
     /// `thread` is the name of the span's thread, if it has one.
     pub fn overlap(&self, span: Period, thread: Option<&str>) -> Overlap {
         let remembered = |track: &Track| span.start >= track.forgotten_until;
