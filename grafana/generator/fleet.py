@@ -1,7 +1,5 @@
 """Which JVMs spend most CPU on GC."""
 
-from collections.abc import Callable
-
 from grafana_foundation_sdk.builders import common, table, timeseries
 from grafana_foundation_sdk.builders.dashboard import Dashboard, Row
 from grafana_foundation_sdk.models.dashboard import DynamicConfigValue
@@ -69,13 +67,13 @@ def totals(board: Dashboard) -> None:
 
 def rankings(board: Dashboard) -> None:
     board.with_row(Row("Cost of GC"))
-    board.with_panel(top("GC CPU", "Where tuning would save most CPU.", CORES, Jvms.gc_cores))
+    board.with_panel(top("GC CPU", "Where tuning would save most CPU.", CORES, JVMS.top(Jvms.gc_cores)))
     board.with_panel(
         top(
             "GC share",
             f"GC CPU over the JVM's CPU, while that is above {IDLE_CORES} cores.",
             SHARE,
-            lambda jvms: jvms.gc_share(IDLE_CORES),
+            JVMS.top_gc_share(IDLE_CORES),
         )
     )
     every_jvm = listing(
@@ -94,10 +92,9 @@ def rankings(board: Dashboard) -> None:
     )
     costliest_first = common.TableSortByFieldState().display_name("GC CPU").desc(True)
     board.with_panel(linked(every_jvm).sort_by([costliest_first]).height(10))
-    board.with_panel(top("Time paused", "The part of the time spent in GC pauses.", SHARE, Jvms.paused))
-    board.with_panel(
-        top("Throttling", "Time held back by a CPU limit, added up over CPUs.", SECONDS_PER_SECOND, Jvms.throttled)
-    )
+    board.with_panel(top("Time paused", "The part of the time spent in GC pauses.", SHARE, JVMS.top(Jvms.paused)))
+    held_back = "Time held back by a CPU limit, added up over CPUs."
+    board.with_panel(top("Throttling", held_back, SECONDS_PER_SECOND, JVMS.top(Jvms.throttled)))
 
 
 def health(board: Dashboard) -> None:
@@ -112,9 +109,9 @@ def health(board: Dashboard) -> None:
     board.with_panel(linked(sources).no_value("none"))
 
 
-def top(title: str, description: str, unit: str, measure: Callable[[Jvms], str]) -> timeseries.Panel:
+def top(title: str, description: str, unit: str, query: str) -> timeseries.Panel:
     description += " The ten JVMs that are highest over the whole time range."
-    return graph(f"{title}, top 10", description, unit, {"{{jvm}} {{pod}} {{instance}} pid {{pid}}": JVMS.top(measure)})
+    return graph(f"{title}, top 10", description, unit, {"{{jvm}} {{pod}} {{instance}} pid {{pid}}": query})
 
 
 def linked(panel: table.Panel) -> table.Panel:

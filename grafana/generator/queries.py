@@ -27,6 +27,12 @@ class Jvms:
         """The ten highest of the time range. A plain topk would choose anew at every step, and draw fragments."""
         return f"({measure(self)}) and topk(10, {measure(self.over('[$__range] @ end()'))})"
 
+    def top_gc_share(self, above_cores: float) -> str:
+        """Idle JVMs get no place. One that has just started looks idle over a long range, so busy now will do too."""
+        whole, now = self.over("[$__range] @ end()"), self.over("[$__rate_interval] @ end()")
+        busy = f"({whole.cores()} > {above_cores} or {now.cores()} > {above_cores})"
+        return f"({self.gc_share(above_cores)}) and topk(10, {whole.gc_share()} and {busy})"
+
     def cores(self) -> str:
         return self.rate("process_cpu_seconds_total")
 

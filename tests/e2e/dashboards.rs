@@ -1,6 +1,7 @@
 //! The shipped dashboards and alerts, on a real Prometheus that scrapes real JVMs.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 use std::thread;
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
@@ -25,13 +26,15 @@ fn text(value: &Value) -> &str {
 }
 
 fn interpolate(query: &str, variables: &Variables) -> String {
-    Regex::new(r"\$(\w+)").unwrap().replace_all(query, |found: &Captures| variables[&found[1]].clone()).into_owned()
+    static VARIABLE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$(\w+)").unwrap());
+    VARIABLE.replace_all(query, |found: &Captures| variables[&found[1]].clone()).into_owned()
 }
 
 /// Fills the variables as Grafana would for a user who picks `choices` from their lists, and leaves the rest at "All".
 fn choose(prometheus: &Prometheus, dashboard: &Value, choices: &Value) -> Variables {
     let label_values = Regex::new(r"^label_values\((.+), (\w+)\)$").unwrap();
-    let mut variables = Variables::from([("__rate_interval".into(), "15s".into()), ("__range".into(), "2m".into())]);
+    // A range far longer than the JVMs' lives, as when a pod has just started.
+    let mut variables = Variables::from([("__rate_interval".into(), "15s".into()), ("__range".into(), "1h".into())]);
     for variable in list(&dashboard["templating"]["list"]).iter().filter(|variable| variable["type"] == "query") {
         let name = text(&variable["name"]);
         let query = interpolate(text(&variable["query"]), &variables);

@@ -33,9 +33,12 @@ impl Prometheus {
         // Distributions change the default paths.
         let flags = ["--config.file=prometheus.yml", "--storage.tsdb.path=data", "--web.listen-address=127.0.0.1:0"];
         let mut process = Process::spawn("Prometheus", command(program).current_dir(&folder).args(flags));
-        let announcement = Regex::new(r#"(?s)"Listening on"[^\n]* address=(\S+)\s.*Server is ready"#).unwrap();
-        let address =
-            process.wait_for("it is ready", |process| Some(announcement.captures(&process.stderr())?[1].to_owned()));
+        let announcement = Regex::new(r#""Listening on".* address=(\S+)\s"#).unwrap();
+        // The two lines come from different goroutines, in either order.
+        let address = process.wait_for("it is ready", |process| {
+            let log = Some(process.stderr()).filter(|log| log.contains("Server is ready"))?;
+            Some(announcement.captures(&log)?[1].to_owned())
+        });
         Prometheus { address, _process: process, _folder: folder }
     }
 
