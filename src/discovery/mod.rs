@@ -20,6 +20,8 @@ use crate::model::{Nanos, SECOND};
 
 /// A script may run for long before it becomes a JVM, so no process is dismissed for good.
 const LONGEST_PAUSE: Nanos = 15 * SECOND;
+/// A launcher needs a moment to load HotSpot.
+const LAUNCH_TIME: Nanos = 2 * SECOND;
 const KERNEL_THREAD: u32 = 0x0020_0000;
 
 #[derive(Clone, Debug, Default)]
@@ -160,6 +162,7 @@ impl Scanner {
             }
             _ if !self.selection.pids.contains(&pid) => None,
             Finding::Jvmtap => Some("the process is a jvmtap, which is never watched"),
+            Finding::Other if age < LAUNCH_TIME => return Ok(None),
             Finding::Other => Some("the process is not a HotSpot JVM, or not yet"),
         };
         if let Some(complaint) = complaint.filter(|_| !dismissal.reported) {

@@ -20,6 +20,7 @@ fn shows_a_jvm_with_a_gc_cost_and_ends_it_on_exit() {
     let (mut tap, pid) = start();
     let first = tap.wait_until("JMX and GC CPU", |scrape| scrape.is_up("jmx") && scrape.has(GC_CPU));
     assert_eq!(first.pids(), [pid]);
+    assert!(!tap.log().contains("WARN"));
     tap.wait_until("GC CPU to grow", |scrape| scrape.value(GC_CPU) > first.value(GC_CPU));
 
     tap.process.signal(Signal::TERM);

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::Write;
 
-use crate::support::{Jvm, PROCESS_CPU, Process, Tap, command, procfs, run, scratch, unique_tag};
+use crate::support::{Jvm, PROCESS_CPU, Process, Tap, command, procfs, run, scratch, unique_tag, wait_until};
 
 #[test]
 fn follows_jvms_as_they_start_and_end() {
@@ -78,7 +78,7 @@ fn warns_of_a_pid_that_is_no_jvm_and_watches_the_rest() {
     let jvm = Jvm::builder().start();
     let mut tap = Tap::watching(&jvm).args(&["--pid", &other_pid]).start();
     assert_eq!(tap.wait_for_polls(1).pids(), [jvm.pid]);
-    assert!(tap.log().lines().any(|line| line.contains("WARN") && line.contains(&other_pid)));
+    wait_until("a warning", || tap.log().lines().any(|line| line.contains("WARN") && line.contains(&other_pid)));
     assert!(other.is_running());
 }
 
