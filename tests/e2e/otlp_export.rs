@@ -142,7 +142,9 @@ fn a_collector_that_is_down_costs_only_counted_drops(protocol: Protocol) {
     let jvm = Jvm::builder().start();
     let mut sink = Sink::start();
     sink.stop();
-    let mut tap = Tap::watching(&jvm).passive().exporting_to(&sink.url(), protocol).start();
+    // Spans are dropped only once their queue is full.
+    let tap = Tap::watching(&jvm).passive().set("--interval", "100ms");
+    let mut tap = tap.exporting_to(&sink.url(), protocol).start();
     let scrape = tap.wait_until("drops", |scrape| {
         ["spans", "metrics"].map(|kind| items(scrape, kind, "dropped") > 0.0) == [true; 2]
     });

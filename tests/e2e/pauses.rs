@@ -1,6 +1,6 @@
 //! The pause histogram and the safepoint counters.
 
-use crate::support::{Collector, GC_CPU, Jdk, Jvm, JvmBuilder, Tap, assert_near, on_each};
+use crate::support::{Collector, GC_CPU, Jdk, Jvm, JvmBuilder, Tap, assert_near, command, on_each, run, scratch};
 
 const PAUSES: &str = "jvm_gc_pause_seconds_count";
 const PAUSE_TIME: &str = "jvm_gc_pause_seconds_sum";
@@ -126,4 +126,21 @@ fn safepoints_match_the_jvms_own_count() {
     let seconds = scrape.value("jvm_safepoint_seconds_total");
     assert_near("time at safepoints", seconds, totals[1] / 1e3, 0.01);
     assert!((0.0..=seconds).contains(&scrape.value("jvm_safepoint_sync_seconds_total")));
+}
+
+/// Until its agents have run, a JVM leaves its clock's frequency and its start time out of the counters file.
+#[test]
+fn counts_the_pauses_of_a_jvm_that_still_runs_its_java_agent() {
+    let folder = scratch();
+    std::fs::write(folder.path().join("manifest"), "Premain-Class: Target\n").unwrap();
+    run(command(Jdk::system().tool("jar")).current_dir(&folder).args(["cfm", "agent.jar", "manifest"]));
+    let mut jvm = Jvm::builder().flags(&[&format!("-javaagent:{}/agent.jar", folder.path().display())]).start();
+    let mut tap = Tap::watching(&jvm).passive().start();
+    jvm.send("retain 250000");
+    jvm.send("collect 3");
+
+    let full = tap.catch_up_with(&jvm).with("gc", "G1 Old Generation");
+    let by_the_bean = jvm.send_words(&["collections", "G1 Old Generation"]);
+    assert_eq!(full.value(PAUSES), by_the_bean[0]);
+    assert_near("the time paused", full.value(PAUSE_TIME), by_the_bean[1] / 1e3, 0.005 + full.value(PAUSE_TIME) / 10.0);
 }

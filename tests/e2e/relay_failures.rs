@@ -15,6 +15,7 @@ over_both!(
     passes_on_retryable_statuses_with_their_delay,
     passes_on_final_refusals,
     passes_on_partial_success,
+    sends_spans_as_they_came_if_the_attributes_make_them_too_large,
     asks_for_a_retry_when_upstream_is_down_or_silent,
     loses_no_span_when_upstream_restarts_under_load,
 );
@@ -89,6 +90,16 @@ fn passes_on_partial_success(upstream: Protocol) {
         assert_eq!(reply["partialSuccess"][key].to_string().trim_matches('"'), "3", "{reply}");
         assert_eq!(reply["partialSuccess"]["errorMessage"], "too old");
     }
+}
+
+fn sends_spans_as_they_came_if_the_attributes_make_them_too_large(protocol: Protocol) {
+    let jvm = Jvm::builder().start();
+    let mut relay = Relay::over(protocol, Tap::watching(&jvm).passive());
+    relay.wait_for_timeline(&jvm, PAUSE_TIME);
+    let request = traces(&java_process(jvm.pid), vec![span(now()..now())]);
+    relay.sink.answer(Answer::AcceptUpTo(request.len()));
+    assert_eq!(relay.pass(Signal::Traces, &request), request);
+    assert_eq!(relay.tap.scrape().with("outcome", "too_large").sum("jvmtap_relay_spans_total"), 1.0);
 }
 
 fn asks_for_a_retry_when_upstream_is_down_or_silent(protocol: Protocol) {

@@ -12,6 +12,11 @@ import java.nio.charset.StandardCharsets;
 public final class Target {
     private Target() {}
 
+    /** As a Java agent, it keeps the JVM in its start for good. */
+    public static void premain(String ignored) {
+        main(new String[0]);
+    }
+
     public static void main(String[] ignored) {
         System.out.println("ready");
         try (BufferedReader in = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8))) {

@@ -21,6 +21,8 @@ pub enum Answer {
     Accept(Vec<u8>),
     /// With the HTTP status or gRPC code, and the seconds after which to retry.
     Fail(u16, Option<u64>),
+    /// Refuses a message of more bytes than this as too large.
+    AcceptUpTo(usize),
     /// Until another answer is set.
     Hold,
 }
@@ -109,17 +111,20 @@ async fn serve(State(shared): State<Arc<Mutex<Shared>>>, request: Request) -> Re
     let Some(received) = receive(request).await else { return failure(Protocol::Http, 400, None) };
     let protocol = received.protocol;
     shared.lock().arrivals += 1;
-    loop {
+    let message = loop {
         let answer = shared.lock().answer.clone();
         match answer {
             Answer::Hold => tokio::time::sleep(Duration::from_millis(10)).await,
             Answer::Fail(code, retry_seconds) => return failure(protocol, code, retry_seconds),
-            Answer::Accept(message) => {
-                shared.lock().accepted.push(received);
-                return success(protocol, message);
+            Answer::AcceptUpTo(bytes) if received.message.len() > bytes => {
+                return failure(protocol, protocol.pick(413, code::RESOURCE_EXHAUSTED), None);
             }
+            Answer::AcceptUpTo(_) => break Vec::new(),
+            Answer::Accept(message) => break message,
         }
-    }
+    };
+    shared.lock().accepted.push(received);
+    success(protocol, message)
 }
 
 async fn receive(request: Request) -> Option<Received> {
