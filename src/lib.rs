@@ -8,6 +8,8 @@ mod clock;
 mod config;
 mod discovery;
 mod export;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 #[cfg(test)]
 mod generated_docs;
 mod model;

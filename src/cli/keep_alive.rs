@@ -24,11 +24,8 @@ pub fn run(arguments: &[OsString], java_variables: JavaVariables) -> anyhow::Res
 }
 
 async fn keep_alive(mut daemon: Command) -> anyhow::Result<()> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut exits = signal(SignalKind::child())?;
-    let mut stop = std::pin::pin!(async {
-        tokio::select! { _ = terminate.recv() => (), _ = interrupt.recv() => () }
-    });
+    let mut stop = std::pin::pin!(crate::stop::signals()?);
     let mut rest = Duration::ZERO;
     loop {
         let started = Instant::now();

@@ -114,7 +114,11 @@ pub fn main() -> ExitCode {
         }
     };
     let code = |error: &anyhow::Error| if error.is::<BadSettings>() { BAD_SETTINGS.into() } else { ExitCode::FAILURE };
-    outcome.map_or_else(|error| fail(&error, code(&error)), |()| ExitCode::SUCCESS)
+    // A reader such as `head` may have had enough.
+    let is_fault = |error: &anyhow::Error| {
+        error.downcast_ref::<std::io::Error>().is_none_or(|error| error.kind() != std::io::ErrorKind::BrokenPipe)
+    };
+    outcome.err().filter(is_fault).map_or(ExitCode::SUCCESS, |error| fail(&error, code(&error)))
 }
 
 /// The flags are read twice: first for the file's name, then with the file and the variables beneath them.

@@ -42,6 +42,9 @@ pub fn run(settings: &Settings, companion: impl AsyncFnOnce(Running) -> anyhow::
     if let (Mode::Attach, Err(problem)) = (options.mode, &options.java_home) {
         warn!("{problem}");
     }
+    if settings.span_stacks && !options.span_stacks {
+        warn!("--span-stacks has no effect, because jvmtap sends no spans of its own; set --otlp-endpoint");
+    }
     let supervisor = Supervisor::start(fleet.clone(), settings.selection(), options)?;
     let routes = web::routes(Site { fleet: fleet.clone(), traffic }, token);
     let outcome = runtime.block_on(async {

@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::io::Write;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use clap::{Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -53,6 +53,7 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { process, duration, format, settings }: Arguments) -> anyhow::Result<()> {
+    ensure!(settings.mode == Mode::Attach, "stacks cannot be taken in passive mode; use `--mode attach`");
     let settings = settings.only(Some(process));
     let found = Scanner::new(settings.selection()).scan(|_| false).pop();
     let Discovered { target, identity } =
@@ -93,9 +94,6 @@ pub fn run(Arguments { process, duration, format, settings }: Arguments) -> anyh
 }
 
 fn connect(target: &Target, settings: &Settings, stop: &Stop) -> Result<Session, Problem> {
-    if settings.mode == Mode::Passive {
-        return Err(Reason::PassiveMode.into());
-    }
     link::offers_jmx(target)?;
     let bridge = Bridge::get(&JavaHome::find(settings.java_home.as_deref())?)?;
     let wait = clock::until(target.jvm_started + clock::nanos(settings.attach_delay));

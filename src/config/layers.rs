@@ -103,6 +103,11 @@ fn read_file(path: &Path) -> anyhow::Result<Layer> {
         let arg = setting(&key).filter(|_| key != "config").ok_or_else(|| unknown_key(&written))?;
         let values = match value.kind {
             ValueKind::Nil => bail!("key {written:?} has no value; give it one, or remove it"),
+            ValueKind::Array(items) if items.is_empty() && key == "pid" => {
+                bail!(
+                    "key {written:?} is an empty list, which could end in every JVM being watched; remove it if that is meant"
+                )
+            }
             ValueKind::Array(items) => items.into_iter().map(Value::into_string).collect(),
             _ => value.into_string().map(|text| vec![text]),
         };

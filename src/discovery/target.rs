@@ -43,6 +43,8 @@ pub struct MappedFiles {
     pub libjvm: PathBuf,
     /// Only a file that the process has mapped is its own; one that merely has its pid may be stale.
     pub counters: Option<PathBuf>,
+    /// Whether the JDK's own launcher started the JVM, under whatever name.
+    pub launcher: bool,
     openj9: bool,
 }
 
@@ -136,6 +138,8 @@ impl MappedFiles {
             let name = path.rsplit('/').next().unwrap_or_default();
             if name.starts_with("libj9vm") {
                 mapped.openj9 = true;
+            } else if name.starts_with("libjli.so") {
+                mapped.launcher = true;
             } else if matches!(name, "libjvm.so" | "libjvm.so (deleted)") && line.contains(" r-xp ") {
                 mapped.libjvm = path.into();
             } else if let Some(start) = path.rfind("/hsperfdata_").filter(|_| name.parse::<u32>().is_ok()) {

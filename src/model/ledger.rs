@@ -76,6 +76,10 @@ impl Ledger {
         self.counters.as_ref().is_some_and(|counters| kinds::pause_counters(counters).is_some())
     }
 
+    pub fn is_in_pause(&self) -> bool {
+        self.pauses.is_in_pause()
+    }
+
     pub fn set_counters(&mut self, counters: Option<Counters>) {
         self.current.safepoints = counters.as_ref().and_then(|counters| counters.safepoints);
         self.current.warm_up_work = counters.as_ref().map(|counters| counters.warm_up_work).unwrap_or_default();
@@ -164,7 +168,8 @@ impl Ledger {
         self.cpu_sample.take()
     }
 
-    pub fn set_attaching(&mut self, attaching: bool) {
+    pub fn set_attaching(&mut self, attaching: bool, now: Nanos) {
+        self.warm_up.excuse_attaching(now);
         self.attach_cost.switch(attaching);
     }
 

@@ -12,6 +12,10 @@ pub struct WarmUp {
     ends_at_latest: Nanos,
     /// The compilers' CPU over time, back to just before the window.
     samples: VecDeque<(Nanos, Nanos)>,
+    /// `None` until there is enough to tell from.
+    is_raised: Option<bool>,
+    /// Until when the compilers may be busy with jvmtap's own attach.
+    excused_until: Nanos,
 }
 
 impl WarmUp {
@@ -20,12 +24,24 @@ impl WarmUp {
         Self {
             ends_at_latest: jvm_started + limit,
             samples: start_is_recent.then_some((jvm_started, 0)).into_iter().collect(),
+            is_raised: None,
+            excused_until: 0,
         }
     }
 
-    /// `None` until there is enough to tell from.
+    /// The management agent gives the compilers work, which must not raise the gauge and so mute alerts.
+    pub fn excuse_attaching(&mut self, now: Nanos) {
+        if self.is_raised == Some(false) {
+            self.excused_until = now + WINDOW;
+        }
+    }
+
     pub fn observe(&mut self, now: Nanos, jit_cpu: Nanos) -> Option<bool> {
         if now >= self.ends_at_latest {
+            return Some(false);
+        }
+        if now < self.excused_until {
+            self.samples = [(now, jit_cpu)].into();
             return Some(false);
         }
         self.samples.push_back((now, jit_cpu));
@@ -34,7 +50,10 @@ impl WarmUp {
         }
         let (then, cpu_then) = self.samples[0];
         let elapsed = now.saturating_sub(then);
-        (elapsed >= SHORTEST_WINDOW).then(|| jit_cpu.saturating_sub(cpu_then) as f64 >= BUSY_CORES * elapsed as f64)
+        if elapsed >= SHORTEST_WINDOW {
+            self.is_raised = Some(jit_cpu.saturating_sub(cpu_then) as f64 >= BUSY_CORES * elapsed as f64);
+        }
+        self.is_raised
     }
 }
 
@@ -51,5 +70,17 @@ mod tests {
         assert_eq!(raised(|at| at.min(20)), Some(29));
         assert_eq!(raised(|at| at), Some(59));
         assert_eq!(raised(|_| 0), None);
+    }
+
+    #[test]
+    fn attaching_neither_raises_it_nor_lowers_it() {
+        let raised_after_attaching = |jit_seconds: fn(u64) -> u64| {
+            let mut warm_up = WarmUp::new(0, 60 * SECOND, SECOND);
+            warm_up.observe(20 * SECOND, jit_seconds(20) * SECOND);
+            warm_up.excuse_attaching(20 * SECOND);
+            (21..50).filter(|&at| warm_up.observe(at * SECOND, jit_seconds(at) * SECOND) == Some(true)).count()
+        };
+        assert_eq!(raised_after_attaching(|at| at.clamp(20, 23) - 20), 0);
+        assert_eq!(raised_after_attaching(|at| at), 29);
     }
 }

@@ -195,9 +195,12 @@ impl<'a> Link<'a> {
             events.send(Event::Status(Source::Attach, Status::Up));
         }
         offers_jmx(self.target)?;
-        let address = self.attacher.connector_address().inspect_err(failed)?;
-        events.send(Event::Status(Source::Attach, Status::Up));
-        Ok(address)
+        let address = self.attacher.connector_address();
+        match &address {
+            Err(problem) if problem.reason != Reason::ShortOfMemory => failed(problem),
+            _ => events.send(Event::Status(Source::Attach, Status::Up)),
+        }
+        address
     }
 }
 

@@ -1,4 +1,5 @@
-//! The thread that reads one JVM's free sources and publishes its snapshots. It never waits on the target.
+//! The thread that reads one JVM's free sources and publishes its snapshots. It never waits on the target,
+//! except to switch off a GC log that it gives up.
 
 use std::io;
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use crate::discovery::target::Target;
 use crate::model::ledger::Ledger;
 use crate::model::reading::TaskReading;
 use crate::model::status::{Problem, Reason, Source, Status};
+use crate::model::threads::role;
 use crate::model::threads::table::ThreadTable;
 use crate::model::warm_up::WarmUp;
 use crate::model::{MILLISECOND, Nanos, SECOND, Tid};
@@ -58,7 +60,8 @@ pub struct Sampler {
 
 impl Sampler {
     pub fn new(target: Arc<Target>, options: Arc<Options>, observed: Arc<Observed>) -> io::Result<Self> {
-        let threads = ThreadTable::new(&target.process_name, options.limits);
+        let lookalikes = role::lookalikes(|flag| target.launch.has_flag(flag), target.is_jdk8());
+        let threads = ThreadTable::new(&target.process_name, lookalikes, options.limits);
         let collects_alone = target.is_jdk8() || target.launch.has_flag("UseConcMarkSweepGC");
         let warm_up = WarmUp::new(target.jvm_started, clock::nanos(options.warm_up_limit), clock::now());
         let mut ledger = Ledger::new(observed.identity.clone(), threads, warm_up, collects_alone);
@@ -104,7 +107,7 @@ impl Sampler {
                 self.read_counters();
             }
             self.record(false);
-            let is_hurried = self.recorder.is_some() || now < self.hurry_until;
+            let is_hurried = self.recorder.is_some() || now < self.hurry_until || self.ledger.is_in_pause();
             let has_log = self.recorder.as_ref().is_some_and(|recorder| recorder.log.is_some());
             let follows_pauses = has_log || (is_hurried && self.ledger.counters_give_pauses());
             let next_pauses = if follows_pauses { now + self.pace.pauses } else { Nanos::MAX };
@@ -154,7 +157,7 @@ impl Sampler {
                 }
                 self.set_status(source, status);
             }
-            Event::Attaching(attaching) => self.ledger.set_attaching(attaching),
+            Event::Attaching(attaching) => self.ledger.set_attaching(attaching, clock::now()),
             Event::Subscribed(subscribed) => self.ledger.set_subscribed(subscribed),
             Event::Spent { cost, once } => {
                 let overhead = &mut self.ledger.current.overhead;

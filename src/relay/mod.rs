@@ -2,10 +2,10 @@
 
 mod annotate;
 mod intake;
-mod json;
+pub mod json;
 mod sender;
-mod spans;
-mod wire;
+pub mod spans;
+pub mod wire;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -14,6 +14,7 @@ mod deadlocks;
 mod demo;
 mod discovery;
 mod doctor;
+mod fragile;
 mod gc_cpu;
 mod gc_cpu_bean;
 mod gc_events_log;

@@ -54,3 +54,15 @@ fn runs_passively_without_a_java_runtime() {
     assert!(!procfs::maps_libjvm(tap.pid()));
     jvm.assert_never_signalled();
 }
+
+/// The kernel cuts this name to that of a thread of CMS.
+#[test]
+fn a_thread_that_is_named_like_another_collectors_is_the_applications() {
+    let mut jvm = Jvm::builder().start();
+    let mut tap = Tap::watching(&jvm).passive().start();
+    jvm.send_words(&["work", "Concurrent Market Feed", "1000", "0"]);
+    tap.wait_until("its CPU", |scrape| {
+        scrape.with("pool", "Concurrent Mark*").sum("jvm_thread_pool_cpu_seconds_total") > 0.99
+    });
+    assert!(tap.scrape().value(GC_CPU) < 0.2);
+}

@@ -25,6 +25,23 @@ final class Heap {
         LIVE.add(strings);
     }
 
+    /** Fills the heap with live data until only this much is free. */
+    static void fill(int freeMebibytes) {
+        Runtime runtime = Runtime.getRuntime();
+        for (int round = 0; round < 2; round++) {
+            System.gc();
+            long free = runtime.maxMemory() - runtime.totalMemory() + runtime.freeMemory();
+            for (; free > (long) freeMebibytes * MIB; free -= 4096) {
+                LIVE.add(new byte[4080]);
+            }
+        }
+    }
+
+    static void drop() {
+        LIVE.clear();
+        System.gc();
+    }
+
     static void allocate(int mebibytes) {
         for (int i = 0; i < mebibytes * 64; i++) {
             sink = new byte[MIB / 64];

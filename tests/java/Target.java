@@ -45,6 +45,12 @@ public final class Target {
             case "retain":
                 Heap.retain(Integer.parseInt(words[1]));
                 break;
+            case "fill":
+                Heap.fill(Integer.parseInt(words[1]));
+                break;
+            case "drop":
+                Heap.drop();
+                break;
             case "allocate":
                 Heap.allocate(Integer.parseInt(words[1]));
                 break;

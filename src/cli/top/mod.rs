@@ -95,6 +95,9 @@ fn print_once(fleet: &Fleet, stop: &Stop, advice: &str) -> anyhow::Result<()> {
             .any(|jvm| jvm.sources.values().filter_map(Status::problem).any(|problem| problem.reason.is_passing()))
     };
     let give_up_at = clock::now() + 15 * SECOND;
+    if stop.sleep(REDRAW) && attaching() {
+        eprintln!("Waiting up to 15 s to attach.");
+    }
     while stop.sleep(REDRAW) && attaching() && clock::now() < give_up_at {}
     stop.sleep(PLAIN_READING);
     let jvms = fleet.overviews(clock::nanos(PLAIN_READING), 1);

@@ -25,6 +25,8 @@ struct Tally {
     histogram: Histogram,
     /// Every pause that began before this moment has been counted.
     counted_until: Nanos,
+    /// How long the next pause to be counted had lasted when it was last seen under way.
+    under_way_for: Nanos,
 }
 
 #[derive(Default)]
@@ -40,6 +42,10 @@ impl PauseLedger {
     /// Every pause that began before this moment has been counted.
     pub fn counted_until(&self) -> Option<Nanos> {
         self.tallies.values().map(|tally| tally.counted_until).min()
+    }
+
+    pub fn is_in_pause(&self) -> bool {
+        self.tallies.values().any(|tally| tally.under_way_for > 0)
     }
 
     /// The counters hold the last pause's place, and only the count and total of any before it.
@@ -61,6 +67,7 @@ impl PauseLedger {
         };
         pauses.iter().for_each(|pause| tally.add(pause));
         tally.counted_until = if counters.in_progress() { counters.last_entry } else { read_at };
+        tally.under_way_for = read_at.saturating_sub(tally.counted_until);
         pauses
     }
 
@@ -96,10 +103,17 @@ impl Tally {
         Event { name: gc.into(), period, count, total, exact: false }
     }
 
-    /// Pauses whose own lengths are unknown go into the bucket of their mean.
+    /// Pauses whose own lengths are unknown go into the bucket of their mean. A long one that was seen under way
+    /// is kept apart, or short ones after it would hide it.
     fn add(&mut self, pause: &Event) {
-        let mean = seconds(pause.total / pause.count);
-        self.histogram.buckets[BUCKETS.partition_point(|&bound| bound < mean)] += pause.count;
+        let bucket = |length: Nanos| BUCKETS.partition_point(|&bound| bound < seconds(length));
+        let (mut count, mut total) = (pause.count, pause.total);
+        let first = std::mem::take(&mut self.under_way_for);
+        if first > total / count && first <= total {
+            self.histogram.buckets[bucket(first)] += 1;
+            (count, total) = (count - 1, total - first);
+        }
+        self.histogram.buckets[bucket(total / count)] += count;
         self.histogram.count += pause.count;
         self.histogram.sum = self.histogram.sum.saturating_add(pause.total);
     }
@@ -118,6 +132,18 @@ mod tests {
             .iter()
             .map(|pause| (pause.period.start, pause.period.end, pause.count, pause.total, pause.exact))
             .collect()
+    }
+
+    #[test]
+    fn short_pauses_do_not_hide_a_long_one_that_was_seen_under_way() {
+        let (mut ledger, ms) = (PauseLedger::default(), crate::model::MILLISECOND);
+        ledger.add_counters("Copy", &counters(1, 0, 100 * ms, 0), 1250 * ms);
+        assert!(ledger.is_in_pause());
+        ledger.add_counters("Copy", &counters(3, 1220 * ms, 1330 * ms, 1340 * ms), 1350 * ms);
+        assert!(!ledger.is_in_pause());
+        let histogram = &ledger.histograms()[0].1;
+        let above_a_second: u64 = histogram.buckets[BUCKETS.partition_point(|&bound| bound <= 1.0)..].iter().sum();
+        assert_eq!((above_a_second, histogram.buckets.iter().sum::<u64>(), histogram.sum), (1, 3, 1220 * ms));
     }
 
     #[test]

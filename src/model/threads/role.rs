@@ -46,6 +46,17 @@ const PATTERNS: &[(Role, &str)] = &[
     ),
 ];
 
+/// Beginnings of names that applications use too, and that no thread of the collector has with these options.
+pub fn lookalikes(has_flag: impl Fn(&str) -> bool, is_jdk8: bool) -> Vec<&'static str> {
+    let possible = [
+        ("Concurrent Mark", has_flag("UseConcMarkSweepGC")),
+        ("Safepoint Clean", has_flag("UseShenandoahGC")),
+        ("String Deduplic", is_jdk8 && has_flag("UseStringDeduplication")),
+        ("Unknown Thread", is_jdk8 && has_flag("UseG1GC")),
+    ];
+    possible.into_iter().filter(|&(_, possible)| !possible).map(|(name, _)| name).collect()
+}
+
 impl Role {
     pub const COUNT: usize = Self::Application as usize + 1;
 

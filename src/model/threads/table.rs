@@ -71,6 +71,8 @@ struct Task {
 pub struct ThreadTable {
     /// What a thread is called until it names itself.
     process_name: String,
+    /// See [`super::role::lookalikes`].
+    lookalikes: Vec<&'static str>,
     tasks: HashMap<Tid, Task>,
     vm_thread: Option<Tid>,
     clocks: RoleClocks,
@@ -82,9 +84,10 @@ pub struct ThreadTable {
 }
 
 impl ThreadTable {
-    pub fn new(process_name: &str, limits: ThreadLimits) -> Self {
+    pub fn new(process_name: &str, lookalikes: Vec<&'static str>, limits: ThreadLimits) -> Self {
         Self {
             process_name: process_name.to_owned(),
+            lookalikes,
             tasks: HashMap::new(),
             vm_thread: None,
             clocks: RoleClocks::default(),
@@ -268,6 +271,7 @@ impl ThreadTable {
             return;
         }
         let role = match Role::of(name) {
+            _ if self.lookalikes.iter().any(|start| name.starts_with(start)) => Role::Application,
             role if role.is_hidden_from_java() && matches!(naming, Naming::Java(_)) => Role::Application,
             // A worker that the VM thread has just started still has its name.
             Role::VmThread if *self.vm_thread.get_or_insert(tid) != tid => Role::Application,

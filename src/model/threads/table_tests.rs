@@ -5,7 +5,7 @@ use crate::model::reading::ThreadInfo;
 use crate::model::threads::matching::Bracket;
 
 fn table() -> ThreadTable {
-    ThreadTable::new("java", ThreadLimits { top_threads: 5, max_pools: 4 })
+    ThreadTable::new("java", Vec::new(), ThreadLimits { top_threads: 5, max_pools: 4 })
 }
 
 fn see(table: &mut ThreadTable, tid: Tid, name: &str, cpu: Nanos) {

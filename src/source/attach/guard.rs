@@ -33,6 +33,10 @@ pub fn may_signal(target: &Target, stale_socket: bool) -> Result<(), Problem> {
     if status.sigcgt & SIGQUIT_BIT == 0 || target.launch.reduces_signal_usage() || !dispatches {
         return Err(Reason::SigquitNotCaught.into());
     }
+    // The kernel tells that the signal is caught, but not by whom.
+    if !target.mapped.as_ref().is_some_and(|mapped| mapped.launcher) {
+        return Err(Reason::EmbeddedJvm.into());
+    }
     if target.process.is_stopped() {
         return Err(Reason::Stopped.into());
     }

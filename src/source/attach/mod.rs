@@ -1,7 +1,8 @@
 //! The Attach API, natively: start the JVM's listener if need be, then send commands over its socket.
 
-mod dump;
+pub mod dump;
 mod guard;
+mod memory;
 mod socket;
 mod trigger;
 
@@ -25,7 +26,7 @@ use crate::source::kernel::Tasks;
 use crate::stop::Stop;
 
 const MAX_SIGNALS: u32 = 3;
-/// A long GC pause delays the answer, and a signal that is handled after the trigger has gone prints a thread dump.
+/// A long GC pause delays the answer.
 const ANSWER_TIME: Nanos = 60 * SECOND;
 const FIRST_BACK_OFF: Nanos = 60 * SECOND;
 const POLL: Duration = Duration::from_millis(20);
@@ -35,6 +36,8 @@ pub struct Attacher<'a> {
     target: &'a Target,
     signals_sent: u32,
     next_signal_at: Nanos,
+    /// A start of the agent that failed is not repeated: it may have left an error in the JVM's output.
+    failed_start: Option<Problem>,
     stop: &'a Stop,
 }
 
@@ -74,17 +77,22 @@ pub fn farewell(target: &Target, line: &str) -> Result<(), Problem> {
 
 impl<'a> Attacher<'a> {
     pub fn new(target: &'a Target, stop: &'a Stop) -> Self {
-        Self { target, stop, signals_sent: 0, next_signal_at: 0 }
+        Self { target, stop, signals_sent: 0, next_signal_at: 0, failed_start: None }
     }
 
     /// Starts the JDK's local management agent unless it runs already, and returns its JMX address.
     pub fn connector_address(&mut self) -> Result<String, Problem> {
+        // First, because even asking for the address runs Java code.
+        memory::check_room(|command, argument| self.command(command, argument)?.text().map_err(no_answer))?;
         if let Some(address) = self.published_address()? {
             return Ok(address);
         }
+        self.failed_start.clone().map_or(Ok(()), Err)?;
         let output = self.diagnostic_command("ManagementAgent.start_local")?;
-        let failure = || Reason::NoManagementAgent.because(output.lines().next().unwrap_or("it published no address"));
-        self.published_address()?.ok_or_else(failure)
+        let reason =
+            if output.contains("OutOfMemoryError") { Reason::ShortOfMemory } else { Reason::NoManagementAgent };
+        let failure = reason.because(output.lines().next().unwrap_or("it published no address"));
+        self.published_address()?.ok_or_else(|| self.failed_start.insert(failure).clone())
     }
 
     pub fn diagnostic_command(&mut self, line: &str) -> Result<String, Problem> {
@@ -128,9 +136,9 @@ impl<'a> Attacher<'a> {
             {
                 return Err(Reason::NoAnswer.into());
             }
-            if trigger.is_some() {
+            if let Some(trigger) = trigger {
                 guard::may_signal(target, stale)?;
-                return self.signal_and_wait();
+                return self.signal_and_wait(trigger);
             }
             trigger = Trigger::take(target).map_err(|error| Reason::TmpNotWritable.because(error))?;
             if trigger.is_none() {
@@ -139,22 +147,31 @@ impl<'a> Attacher<'a> {
         }
     }
 
-    fn signal_and_wait(&mut self) -> Result<UnixStream, Problem> {
+    fn signal_and_wait(&mut self, mut trigger: Trigger) -> Result<UnixStream, Problem> {
         let process = &self.target.process;
+        trigger.await_answer().map_err(|error| Reason::TmpNotWritable.because(error))?;
         self.signals_sent += 1;
-        process.signal(Signal::QUIT).map_err(|error| Reason::PermissionDenied.because(error))?;
+        if let Err(error) = process.signal(Signal::QUIT) {
+            trigger.settle();
+            return Err(Reason::PermissionDenied.because(error));
+        }
         let mut deadline = clock::now() + ANSWER_TIME;
-        while clock::now() < deadline && !process.has_exited() {
+        while clock::now() < deadline {
             std::thread::sleep(POLL);
             if let Ok(Socket::Open(stream)) = socket::connect(self.target) {
+                trigger.settle();
                 return Ok(stream);
             }
-            if process.is_stopped()
+            if process.has_exited() {
+                trigger.settle();
+                break;
+            }
+            if self.stop.is_set() {
+                deadline = deadline.min(clock::now() + 2 * SECOND);
+            } else if process.is_stopped()
                 || process.status("status").is_ok_and(|status| status.shdpnd & guard::SIGQUIT_BIT != 0)
             {
                 deadline = clock::now() + ANSWER_TIME;
-            } else if self.stop.is_set() {
-                deadline = deadline.min(clock::now() + 2 * SECOND);
             }
         }
         self.next_signal_at = clock::now() + FIRST_BACK_OFF * 5u64.pow(self.signals_sent - 1);

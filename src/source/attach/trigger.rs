@@ -4,19 +4,23 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::time::Duration;
 
 use rustix::fs::{AtFlags, Mode, OFlags, openat, unlinkat};
 
+use super::ANSWER_TIME;
 use crate::discovery::target::Target;
 
 pub struct Trigger {
     tmp: File,
     name: String,
-    _locked: File,
+    locked: File,
+    awaits_answer: bool,
 }
 
 impl Trigger {
-    /// `None` while another attacher holds it. It goes in `/tmp`, where the JVM must be able to write its socket too.
+    /// `None` while another attacher holds it, or has left a signal that may yet be answered.
+    /// It goes in `/tmp`, where the JVM must be able to write its socket too.
     pub fn take(target: &Target) -> io::Result<Option<Self>> {
         let tmp = target.process.open_in_root(Path::new("/tmp"), OFlags::PATH | OFlags::DIRECTORY)?;
         let name = format!(".attach_pid{}", target.inner_pid);
@@ -30,13 +34,28 @@ impl Trigger {
         if metadata.uid() != rustix::process::geteuid().as_raw() {
             return Err(io::Error::other(format!("/tmp/{name} belongs to another user")));
         }
+        let is_recent = metadata.modified()?.elapsed().is_ok_and(|age| age < Duration::from_nanos(ANSWER_TIME));
+        let signal_is_out = metadata.len() > 0 && is_recent;
         // The previous holder may have removed the file between our opening and locking it.
-        Ok((metadata.nlink() > 0).then(|| Self { tmp, name, _locked: file }))
+        Ok((metadata.nlink() > 0 && !signal_is_out).then(|| Self { tmp, name, locked: file, awaits_answer: false }))
+    }
+
+    /// Call before signalling. The file then stays until [`Self::settle`]: a JVM in a long pause handles the signal
+    /// late, and prints a thread dump if the file has gone. Its length tells the next attacher of the signal.
+    pub fn await_answer(&mut self) -> io::Result<()> {
+        self.locked.set_len(1).inspect(|()| self.awaits_answer = true)
+    }
+
+    pub fn settle(&mut self) {
+        self.awaits_answer = false;
     }
 }
 
 impl Drop for Trigger {
     fn drop(&mut self) {
+        if self.awaits_answer {
+            return;
+        }
         if let Err(error) = unlinkat(&self.tmp, &self.name, AtFlags::empty()) {
             tracing::debug!("cannot remove /tmp/{}: {error}", self.name);
         }

@@ -1,6 +1,6 @@
 //! Exact GC events from a log that jvmtap switches on through `VM.log`, follows, and switches off again.
 
-mod lines;
+pub mod lines;
 
 use std::fs::File;
 use std::io::{self, Read};

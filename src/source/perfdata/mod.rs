@@ -1,6 +1,6 @@
 //! The HotSpot counters file (`hsperfdata`). It is read, not mapped: a mapping would crash jvmtap if the file shrank.
 
-mod format;
+pub mod format;
 
 use std::fs::File;
 use std::io;

@@ -1,0 +1,82 @@
+//! Whether a JVM has room for the management agent. Without it, starting the agent throws an OutOfMemoryError, which
+//! may land on the application or end the JVM.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::model::status::{Problem, Reason};
+
+const MIB: u64 = 1 << 20;
+/// Twice what the agent and its polls take, or more, so that the application keeps some too.
+const HEAP_NEEDED: u64 = 8 * MIB;
+const METASPACE_NEEDED: u64 = 16 * MIB;
+/// HotSpot's way to say that there is no limit is a number near 2^64.
+const UNLIMITED: u64 = 1 << 62;
+
+/// `ask` sends a command with its argument. None of them needs a safepoint or loads a class.
+/// A figure that the JVM does not give is not held against it: early JDK 8 builds give none.
+pub fn check_room(mut ask: impl FnMut(&str, &str) -> Result<String, Problem>) -> Result<(), Problem> {
+    let heap_info = ask("jcmd", "GC.heap_info")?;
+    require("heap", limit(&ask("printflag", "MaxHeapSize")?), heap_taken(&heap_info), HEAP_NEEDED)?;
+
+    let Some(cap) = limit(&ask("printflag", "MaxMetaspaceSize")?) else { return Ok(()) };
+    let taken = match metaspace_taken(&heap_info) {
+        // JDK 25 has moved the line.
+        None => metaspace_taken(&ask("jcmd", "VM.metaspace basic")?),
+        taken => taken,
+    };
+    require("metaspace", Some(cap), taken, METASPACE_NEEDED)
+}
+
+fn require(area: &str, limit: Option<u64>, taken: Option<u64>, needed: u64) -> Result<(), Problem> {
+    match limit.zip(taken).map(|(limit, taken)| limit.saturating_sub(taken)) {
+        Some(free) if free < needed => Err(Reason::ShortOfMemory.because(format!(
+            "{} MiB of {area} are free, of {} needed",
+            free / MIB,
+            needed / MIB
+        ))),
+        _ => Ok(()),
+    }
+}
+
+fn limit(flag: &str) -> Option<u64> {
+    flag.split_once('=')?.1.trim().parse().ok().filter(|&bytes| bytes < UNLIMITED)
+}
+
+/// What is used, garbage included, and the survivor spaces, where nothing new is allocated.
+fn heap_taken(heap_info: &str) -> Option<u64> {
+    static TAKEN: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?:used|(?:from|to) +space) ([0-9]+[KMG])|([0-9]+[KMG]) used").expect("valid"));
+    let heap = heap_info.split("Metaspace").next()?;
+    TAKEN.captures_iter(heap).filter_map(|found| bytes(found.extract::<1>().1[0])).reduce(u64::saturating_add)
+}
+
+fn metaspace_taken(report: &str) -> Option<u64> {
+    let line = report.lines().find(|line| line.trim_start().starts_with("Metaspace "))?;
+    bytes(line.split_once("committed ")?.1.split(',').next()?)
+}
+
+fn bytes(size: &str) -> Option<u64> {
+    let in_unit = |(unit, bytes): (char, u64)| size.strip_suffix(unit)?.parse::<u64>().ok()?.checked_mul(bytes);
+    [('K', 1 << 10), ('M', MIB), ('G', 1 << 30)].into_iter().find_map(in_unit)
+}
+
+#[test]
+fn reads_each_collectors_report() {
+    let metaspace =
+        " Metaspace  used 85K, capacity 99K, committed 320K, reserved 98304K\n  class space  used 6K, committed 128K";
+    for (report, kibibytes) in [
+        (
+            "DefNew total 90K, used 30K\n eden space 80K, 8% used\n from space 5K, 0% used\n to   space 5K, 0% used\nTenured total 400K, used 200K",
+            240,
+        ),
+        ("garbage-first heap   total reserved 65536K, committed 65536K, used 2180K\n 1 young (1024K)", 2180),
+        ("ZHeap used 2M, capacity 64M, max capacity 64M", 2048),
+        ("Shenandoah Heap\n 64G max, 64G soft max, 64G committed, 3G used", 3 << 20),
+    ] {
+        assert_eq!(heap_taken(&format!("{report}\n{metaspace}")), Some(kibibytes << 10), "{report}");
+    }
+    assert_eq!(metaspace_taken(metaspace), Some(320 << 10));
+    assert_eq!(heap_taken("java.lang.IllegalArgumentException: Unknown diagnostic command"), None);
+}
