@@ -10,7 +10,7 @@ use super::reading::{Activity, Beans, Collection, CollectorTotals, Counters};
 use super::snapshot::{Identity, Snapshot};
 use super::status::{Source, Status};
 use super::threads::role::Role;
-use super::threads::table::ThreadTable;
+use super::threads::table::{RoleClocks, ThreadTable};
 use super::timeline::CpuSample;
 use super::timeline::track::Event;
 use super::warm_up::WarmUp;
@@ -49,6 +49,7 @@ pub struct Ledger {
     notified_until: Option<Nanos>,
     cpu_sample: Option<CpuSample>,
     counters: Option<Counters>,
+    counters_give_pauses: bool,
     attach_cost: Meter,
     notification_cost: Meter,
 }
@@ -66,6 +67,7 @@ impl Ledger {
             notified_until: None,
             cpu_sample: None,
             counters: None,
+            counters_give_pauses: false,
             attach_cost: Meter::default(),
             notification_cost: Meter::default(),
         }
@@ -73,19 +75,26 @@ impl Ledger {
 
     /// Whether the counters file tells pauses from cycles, which makes GC notifications needless.
     pub fn counters_give_pauses(&self) -> bool {
-        self.counters.as_ref().is_some_and(|counters| kinds::pause_counters(counters).is_some())
+        self.counters_give_pauses
     }
 
     pub fn is_in_pause(&self) -> bool {
         self.pauses.is_in_pause()
     }
 
+    /// See [`PauseLedger::extend_quiet`].
+    pub fn extend_quiet(&mut self, read_at: Nanos) -> bool {
+        self.counters_give_pauses && self.pauses.extend_quiet(read_at)
+    }
+
     pub fn set_counters(&mut self, counters: Option<Counters>) {
         self.current.safepoints = counters.as_ref().and_then(|counters| counters.safepoints);
         self.current.warm_up_work = counters.as_ref().map(|counters| counters.warm_up_work).unwrap_or_default();
+        self.counters_give_pauses = false;
         if let Some(counters) = &counters {
             self.set_activity(counters.activity);
             if let Some(collectors) = kinds::pause_counters(counters) {
+                self.counters_give_pauses = true;
                 for (gc, collector) in &collectors {
                     self.new_pauses.extend(self.pauses.add_counters(gc, collector, counters.read_at));
                 }
@@ -96,22 +105,28 @@ impl Ledger {
         self.counters = counters;
     }
 
-    /// Call after the runtime threads' clocks, the counters and then the process's clock have been read.
-    pub fn account_cpu(&mut self, process_cpu: Nanos, now: Nanos) {
-        self.current.taken_at = now;
-        let process_cpu = process_cpu.max(self.current.process_cpu.unwrap_or(0));
-        self.current.process_cpu = Some(process_cpu);
-        let Some(clocks) = self.threads.role_clocks() else {
-            self.attach_cost.last = Some(0);
-            return;
-        };
+    /// Call after the runtime threads' clocks and then the counters have been read. Returns the clocks, and the VM
+    /// thread's part in GC.
+    pub fn account_gc(&mut self, now: Nanos) -> Option<(RoleClocks, Nanos)> {
+        let clocks = self.threads.role_clocks()?;
         let operations = self.counters.as_ref().and_then(Operations::from_counters);
         let (pause_workers, concurrent_workers) = (clocks.of(Role::PauseWorker), clocks.of(Role::ConcurrentWorker));
         let vm_gc = self.vm_share.advance(clocks.of(Role::VmThread), pause_workers + concurrent_workers, operations);
         let (in_pauses, concurrent) = (pause_workers + vm_gc, concurrent_workers + clocks.of(Role::GcService));
         self.gc_total.set_threads(in_pauses + concurrent);
         self.cpu_sample = Some(CpuSample { at: now, in_pauses, concurrent });
+        Some((clocks, vm_gc))
+    }
 
+    /// Like [`Self::account_gc`], with the process's clock read last.
+    pub fn account_cpu(&mut self, process_cpu: Nanos, now: Nanos) {
+        self.current.taken_at = now;
+        let process_cpu = process_cpu.max(self.current.process_cpu.unwrap_or(0));
+        self.current.process_cpu = Some(process_cpu);
+        let Some((clocks, vm_gc)) = self.account_gc(now) else {
+            self.attach_cost.last = Some(0);
+            return;
+        };
         let vm_roles = [Role::VmThread, Role::VmService, Role::AttachListener, Role::Notifier];
         let vm = vm_roles.iter().map(|&role| clocks.of(role)).sum::<Nanos>().saturating_sub(vm_gc);
         let gc = self.gc_total.get().map_or(0, |(total, _)| total);

@@ -22,21 +22,22 @@ use crate::model::{MILLISECOND, Nanos, SECOND, Tid};
 use crate::source::kernel::{self, Cgroup, Tasks};
 use crate::source::perfdata::CountersFile;
 
-/// How often the JVM's own threads are read, and the sources of pauses: the counters file holds only the last one.
 #[derive(Clone, Copy)]
 struct Pace {
-    cpu: Nanos,
+    /// It reads the process's clock, for which the kernel goes through every thread.
+    snapshot: Nanos,
+    gc_cpu: Nanos,
+    /// The counters file holds only the last one.
     pauses: Nanos,
 }
 
-const METRICS_PACE: Pace = Pace { cpu: 800 * MILLISECOND, pauses: 100 * MILLISECOND };
-const TIMELINE_PACE: Pace = Pace { cpu: 200 * MILLISECOND, pauses: 20 * MILLISECOND };
-
+const METRICS_PACE: Pace = Pace { snapshot: 800 * MILLISECOND, gc_cpu: 800 * MILLISECOND, pauses: 100 * MILLISECOND };
+const TIMELINE_PACE: Pace = Pace { gc_cpu: 200 * MILLISECOND, pauses: 20 * MILLISECOND, ..METRICS_PACE };
 /// A thread's clock goes with the thread, so what it used after the last reading is lost.
-const WHOLE_RUN_PACE: Pace = Pace { cpu: 40 * MILLISECOND, pauses: 40 * MILLISECOND };
+const WHOLE_RUN_PACE: Pace = Pace { snapshot: 40 * MILLISECOND, gc_cpu: 40 * MILLISECOND, pauses: 40 * MILLISECOND };
 
 const HURRY_FOR: Nanos = 20 * SECOND;
-const COMPLETE_SCAN_PACE: Nanos = 60 * SECOND;
+const COMPLETE_SCAN_PACE: Nanos = 300 * SECOND;
 
 pub struct Sampler {
     target: Arc<Target>,
@@ -49,7 +50,8 @@ pub struct Sampler {
     counters: Result<CountersFile, Problem>,
     cgroup: Cgroup,
     ledger: Ledger,
-    next_cpu: Nanos,
+    next_snapshot: Nanos,
+    next_gc_cpu: Nanos,
     next_scan: Nanos,
     /// The process's clock at the last scan.
     cpu_at_scan: Nanos,
@@ -80,7 +82,8 @@ impl Sampler {
             observed,
             task_count: 0,
             cgroup: Cgroup::default(),
-            next_cpu: 0,
+            next_snapshot: 0,
+            next_gc_cpu: 0,
             next_scan: 0,
             cpu_at_scan: 0,
             next_complete_scan: 0,
@@ -96,14 +99,18 @@ impl Sampler {
     pub fn run(mut self, events: &Receiver<Event>) {
         loop {
             let now = clock::now();
-            if now >= self.next_cpu.min(self.next_scan) {
+            if now >= self.next_snapshot.min(self.next_scan) {
                 events.try_iter().for_each(|event| self.handle(event));
                 let last = self.observed.stop.is_set() || self.target.process.has_exited();
                 self.take_snapshot(now >= self.next_scan || last);
                 if last {
                     break;
                 }
-            } else {
+            } else if now >= self.next_gc_cpu {
+                self.sample_gc();
+            } else if !(self.counters.as_ref().is_ok_and(CountersFile::pauses_stand_still)
+                && self.ledger.extend_quiet(now))
+            {
                 self.read_counters();
             }
             self.record(false);
@@ -111,7 +118,8 @@ impl Sampler {
             let has_log = self.recorder.as_ref().is_some_and(|recorder| recorder.log.is_some());
             let follows_pauses = has_log || (is_hurried && self.ledger.counters_give_pauses());
             let next_pauses = if follows_pauses { now + self.pace.pauses } else { Nanos::MAX };
-            if let Ok(event) = events.recv_timeout(clock::until(next_pauses.min(self.next_cpu).min(self.next_scan))) {
+            let wake = next_pauses.min(self.next_gc_cpu).min(self.next_snapshot).min(self.next_scan);
+            if let Ok(event) = events.recv_timeout(clock::until(wake)) {
                 self.handle(event);
             }
         }
@@ -172,7 +180,7 @@ impl Sampler {
             }
             Event::DumpedNames(names) => {
                 self.ledger.threads.name_from_dump(&names);
-                self.next_cpu = 0;
+                self.next_snapshot = 0;
             }
             Event::Polled { beans, roster } => {
                 // The scan brings in the tasks that the roster names, and the clocks that the bean's GC CPU replaces.
@@ -182,7 +190,7 @@ impl Sampler {
                 self.ledger.current.jmx_polls += 1;
                 self.set_status(Source::Jmx, Status::Up);
                 self.report_threads();
-                self.next_cpu = 0;
+                self.next_snapshot = 0;
             }
             Event::Collections(collections, complete_until) => {
                 self.ledger.add_collections(&collections, complete_until);
@@ -200,7 +208,8 @@ impl Sampler {
 
     /// Returns whether the JVM still lives. If not, the ledger keeps its last figures.
     fn sample(&mut self, full_scan: bool) -> bool {
-        self.next_cpu = clock::now() + self.pace.cpu;
+        let now = clock::now();
+        (self.next_snapshot, self.next_gc_cpu) = (now + self.pace.snapshot, now + self.pace.gc_cpu);
         let outcome = if full_scan { self.scan_all() } else { self.scan_runtime() };
         self.read_counters();
         let Ok(process_cpu) = kernel::process_cpu(&self.target.process) else { return false };
@@ -212,6 +221,15 @@ impl Sampler {
         };
         self.set_status(Source::Kernel, status);
         true
+    }
+
+    /// A failure is left for the next snapshot to report.
+    fn sample_gc(&mut self) {
+        self.next_gc_cpu = clock::now() + self.pace.gc_cpu;
+        if self.scan_runtime().is_ok() {
+            self.read_counters();
+            self.ledger.account_gc(clock::now());
+        }
     }
 
     /// Most of a server's threads sleep. They are passed over while the others explain all but 1% of the new CPU.

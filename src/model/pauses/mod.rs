@@ -27,6 +27,8 @@ struct Tally {
     counted_until: Nanos,
     /// How long the next pause to be counted had lasted when it was last seen under way.
     under_way_for: Nanos,
+    /// Whether the last counters showed no pause that has yet to be counted.
+    is_settled: bool,
 }
 
 #[derive(Default)]
@@ -55,6 +57,7 @@ impl PauseLedger {
         let total = counters.time.saturating_sub(tally.histogram.sum);
         let last = counters.last_exit.checked_sub(counters.last_entry);
         if count > 0 && total < last.unwrap_or(0) / 2 && counters.time >= tally.histogram.sum {
+            tally.is_settled = false;
             return Vec::new(); // Read between the JVM's writes of the exit time and of the total.
         }
         let end = counters.last_exit;
@@ -68,7 +71,17 @@ impl PauseLedger {
         pauses.iter().for_each(|pause| tally.add(pause));
         tally.counted_until = if counters.in_progress() { counters.last_entry } else { read_at };
         tally.under_way_for = read_at.saturating_sub(tally.counted_until);
+        tally.is_settled = !counters.in_progress();
         pauses
+    }
+
+    /// Takes word that the counters have not changed. Returns `false` if they must be read all the same.
+    pub fn extend_quiet(&mut self, read_at: Nanos) -> bool {
+        let is_quiet = self.tallies.values().all(|tally| tally.is_settled);
+        if is_quiet {
+            self.tallies.values_mut().for_each(|tally| tally.counted_until = read_at);
+        }
+        is_quiet
     }
 
     /// Counts a notification if it is the next in line. After a gap, [`Self::add_totals`] must catch up.
@@ -138,9 +151,11 @@ mod tests {
     fn short_pauses_do_not_hide_a_long_one_that_was_seen_under_way() {
         let (mut ledger, ms) = (PauseLedger::default(), crate::model::MILLISECOND);
         ledger.add_counters("Copy", &counters(1, 0, 100 * ms, 0), 1250 * ms);
-        assert!(ledger.is_in_pause());
+        assert!(ledger.is_in_pause() && !ledger.extend_quiet(1300 * ms));
+        assert_eq!(ledger.counted_until(), Some(100 * ms));
         ledger.add_counters("Copy", &counters(3, 1220 * ms, 1330 * ms, 1340 * ms), 1350 * ms);
-        assert!(!ledger.is_in_pause());
+        assert!(!ledger.is_in_pause() && ledger.extend_quiet(1400 * ms));
+        assert_eq!(ledger.counted_until(), Some(1400 * ms));
         let histogram = &ledger.histograms()[0].1;
         let above_a_second: u64 = histogram.buckets[BUCKETS.partition_point(|&bound| bound <= 1.0)..].iter().sum();
         assert_eq!((above_a_second, histogram.buckets.iter().sum::<u64>(), histogram.sum), (1, 3, 1220 * ms));

@@ -1,6 +1,6 @@
 //! The running account of every task's CPU. Each nanosecond is credited to one pool, once.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::busiest::{Busiest, BusyThread, ThreadKey};
@@ -74,6 +74,8 @@ pub struct ThreadTable {
     /// See [`super::role::lookalikes`].
     lookalikes: Vec<&'static str>,
     tasks: HashMap<Tid, Task>,
+    /// A superset of [`Self::runtime_tids`], which spares going through thousands of tasks.
+    candidates: BTreeSet<Tid>,
     vm_thread: Option<Tid>,
     clocks: RoleClocks,
     pools: Pools,
@@ -89,6 +91,7 @@ impl ThreadTable {
             process_name: process_name.to_owned(),
             lookalikes,
             tasks: HashMap::new(),
+            candidates: BTreeSet::new(),
             vm_thread: None,
             clocks: RoleClocks::default(),
             pools: Pools::new(limits.max_pools),
@@ -128,9 +131,10 @@ impl ThreadTable {
     }
 
     /// The tasks to read between full scans: the JVM's own, and those that may turn out to be.
-    pub fn runtime_tids(&self) -> Vec<Tid> {
+    pub fn runtime_tids(&mut self) -> Vec<Tid> {
         let watched = |task: &Task| task.role != Role::Application || task.naming == Naming::Fresh;
-        self.tasks.iter().filter(|(_, task)| watched(task)).map(|(&tid, _)| tid).collect()
+        self.candidates.retain(|tid| self.tasks.get(tid).is_some_and(watched));
+        self.candidates.iter().copied().collect()
     }
 
     pub fn wants_name(&self, tid: Tid, cpu: Nanos) -> bool {
@@ -148,6 +152,7 @@ impl ThreadTable {
             self.retire(tid); // The id now belongs to another thread.
         }
         let naming = if self.knows(tid) { Naming::Kernel } else { Naming::Fresh };
+        self.candidates.extend((naming == Naming::Fresh).then_some(tid));
         let task = self.tasks.entry(tid).or_insert_with(|| Task {
             name: Text::default(),
             pool: "*".into(),
@@ -284,10 +289,12 @@ impl ThreadTable {
         self.clocks.0[task.role as usize] -= task.cpu;
         self.clocks.0[role as usize] += task.cpu;
         task.role = role;
+        self.candidates.extend((role != Role::Application).then_some(tid));
     }
 
     /// Ends the account of a task that has gone. Its CPU stays counted.
     pub fn retire(&mut self, tid: Tid) {
+        self.candidates.remove(&tid);
         if let Some(task) = self.tasks.remove(&tid) {
             self.pools.add_cpu(&task.pool, task.cpu - task.credited);
         }

@@ -31,6 +31,11 @@ const OPTIONS: &[&str] = &[
     "-XX:-UsePerfData",
     "-XX:+DisableAttachMechanism",
     "-XX:+DisplayVMOutputToStderr",
+    // Its housekeeping threads would wake several times a second. Not every release has both flags.
+    "-XX:+IgnoreUnrecognizedVMOptions",
+    "-XX:+UnlockDiagnosticVMOptions",
+    "-XX:GuaranteedSafepointInterval=60000",
+    "-XX:AsyncDeflationInterval=60000",
     "-Dsun.rmi.transport.tcp.responseTimeout=10000",
     "-Dsun.rmi.transport.tcp.handshakeTimeout=10000",
     // Longer than a poll's interval: each new socket would cost the target a thread.

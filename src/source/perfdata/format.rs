@@ -70,6 +70,10 @@ impl Index {
         bytes.len() >= self.length && entry_count(bytes) == Ok(self.entries)
     }
 
+    pub fn place_of(&self, name: &str) -> Option<Range<usize>> {
+        self.values.get(name).cloned()
+    }
+
     /// `None` for a counter that is missing or negative.
     pub fn number(&self, bytes: &[u8], name: &str) -> Option<u64> {
         i64::from_ne_bytes(bytes.get(self.values.get(name)?.clone())?.try_into().ok()?).try_into().ok()

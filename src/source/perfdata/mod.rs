@@ -4,6 +4,7 @@ pub mod format;
 
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use self::format::Index;
@@ -23,11 +24,17 @@ pub struct CountersFile {
     file: File,
     bytes: Vec<u8>,
     index: Index,
+    /// The counters that change as a pause begins or ends, in the file's order.
+    pause_marks: Vec<Range<usize>>,
     origin: Option<Origin>,
 }
 
 fn refused(error: impl std::fmt::Display) -> Problem {
     Reason::InvalidCountersFile.because(error)
+}
+
+fn collector_key(slot: usize, field: &str) -> String {
+    format!("sun.gc.collector.{slot}.{field}")
 }
 
 impl CountersFile {
@@ -39,7 +46,8 @@ impl CountersFile {
             io::ErrorKind::NotFound => Reason::NoCountersFile.into(),
             _ => refused(error),
         })?;
-        let mut counters = Self { file, bytes: Vec::new(), index: Index::default(), origin: None };
+        let mut counters =
+            Self { file, bytes: Vec::new(), index: Index::default(), pause_marks: Vec::new(), origin: None };
         counters.refresh()?;
         Ok(counters)
     }
@@ -68,6 +76,16 @@ impl CountersFile {
             warm_up_work,
             activity: self.activity(),
         })
+    }
+
+    /// Whether no pause has begun or ended since [`Self::read`], at a fraction of its cost.
+    pub fn pauses_stand_still(&self) -> bool {
+        let (Some(first), Some(last)) = (self.pause_marks.first(), self.pause_marks.last()) else { return false };
+        let mut now = vec![0; last.end - first.start];
+        let is_same =
+            |mark: &Range<usize>, now: &[u8]| now[mark.start - first.start..][..mark.len()] == self.bytes[mark.clone()];
+        self.file.read_exact_at(&mut now, first.start as u64).is_ok()
+            && self.pause_marks.iter().all(|mark| is_same(mark, &now))
     }
 
     pub fn runtime(&self) -> Option<RuntimeInfo> {
@@ -101,6 +119,9 @@ impl CountersFile {
         self.file.read_exact_at(&mut whole, 0).map_err(refused)?;
         self.index = Index::build(&whole).map_err(refused)?;
         self.bytes = whole[..self.index.length].to_vec();
+        let marks = |slot: usize| ["lastEntryTime", "lastExitTime", "time"].map(|field| collector_key(slot, field));
+        self.pause_marks = (0..COLLECTOR_SLOTS).flat_map(marks).filter_map(|key| self.index.place_of(&key)).collect();
+        self.pause_marks.sort_by_key(|mark| mark.start);
         Ok(())
     }
 
@@ -123,7 +144,7 @@ impl CountersFile {
     }
 
     fn collector(&self, slot: usize) -> Option<CollectorCounters> {
-        let key = |field: &str| format!("sun.gc.collector.{slot}.{field}");
+        let key = |field: &str| collector_key(slot, field);
         Some(CollectorCounters {
             name: clean(&self.index.text(&self.bytes, &key("name"))?),
             invocations: self.number(&key("invocations"))?,
