@@ -105,28 +105,28 @@ impl Ledger {
         self.counters = counters;
     }
 
-    /// Call after the runtime threads' clocks and then the counters have been read. Returns the clocks, and the VM
-    /// thread's part in GC.
-    pub fn account_gc(&mut self, now: Nanos) -> Option<(RoleClocks, Nanos)> {
+    /// Takes a sample for the timeline, and leaves the snapshot as it is. Call after the runtime threads' clocks and
+    /// then the counters have been read. Returns the clocks, all GC CPU, and the VM thread's part in it.
+    pub fn sample_gc(&mut self, now: Nanos) -> Option<(RoleClocks, Nanos, Nanos)> {
         let clocks = self.threads.role_clocks()?;
         let operations = self.counters.as_ref().and_then(Operations::from_counters);
         let (pause_workers, concurrent_workers) = (clocks.of(Role::PauseWorker), clocks.of(Role::ConcurrentWorker));
         let vm_gc = self.vm_share.advance(clocks.of(Role::VmThread), pause_workers + concurrent_workers, operations);
         let (in_pauses, concurrent) = (pause_workers + vm_gc, concurrent_workers + clocks.of(Role::GcService));
-        self.gc_total.set_threads(in_pauses + concurrent);
         self.cpu_sample = Some(CpuSample { at: now, in_pauses, concurrent });
-        Some((clocks, vm_gc))
+        Some((clocks, in_pauses + concurrent, vm_gc))
     }
 
-    /// Like [`Self::account_gc`], with the process's clock read last.
+    /// Call after the runtime threads' clocks, the counters and then the process's clock have been read.
     pub fn account_cpu(&mut self, process_cpu: Nanos, now: Nanos) {
         self.current.taken_at = now;
         let process_cpu = process_cpu.max(self.current.process_cpu.unwrap_or(0));
         self.current.process_cpu = Some(process_cpu);
-        let Some((clocks, vm_gc)) = self.account_gc(now) else {
+        let Some((clocks, by_threads, vm_gc)) = self.sample_gc(now) else {
             self.attach_cost.last = Some(0);
             return;
         };
+        self.gc_total.set_threads(by_threads);
         let vm_roles = [Role::VmThread, Role::VmService, Role::AttachListener, Role::Notifier];
         let vm = vm_roles.iter().map(|&role| clocks.of(role)).sum::<Nanos>().saturating_sub(vm_gc);
         let gc = self.gc_total.get().map_or(0, |(total, _)| total);

@@ -228,7 +228,7 @@ impl Sampler {
         self.next_gc_cpu = clock::now() + self.pace.gc_cpu;
         if self.scan_runtime().is_ok() {
             self.read_counters();
-            self.ledger.account_gc(clock::now());
+            self.ledger.sample_gc(clock::now());
         }
     }
 
