@@ -32,10 +32,12 @@ SCRAPE_INTERVAL = 15
 THREADS_AT_ONCE = 26_500
 COMPARED = [BARE, BARE_AGAIN, PASSIVE, ATTACH, JMX_JVM, JMX_ALL, OTEL]
 
+# A row is measured at one time, beside a bare JVM of its own: the machine drifts from one batch to the next.
 PLAN = [
     (Workload("100 threads", 100, 10), [*COMPARED, AS_FRESH]),
     (Workload("1,600 threads", 1600, 160), [*COMPARED, SPANS, AS_FRESH]),
-    (Workload("6,400 threads", 6400, 640), [tool for tool in COMPARED if tool != BARE_AGAIN]),
+    (Workload("6,400 threads", 6400, 640), [BARE, PASSIVE, ATTACH, JMX_JVM]),
+    (Workload("6,400 threads", 6400, 640), [BARE, BARE_AGAIN, JMX_ALL, OTEL]),
     (Workload("1,600, all active", 1600, 1600), [BARE, ATTACH, JMX_JVM]),
     (Workload("100, 2 starts/s", 100, 10, starts=2), [BARE, ATTACH, JMX_JVM]),
     (Workload("1,600 on JDK 8", 1600, 160, feature=8), COMPARED),
@@ -48,17 +50,17 @@ PLAN = [
 ]
 
 
-def batches(cells: list[Cell]) -> list[list[Cell]]:
+def batches(rows: list[list[Cell]]) -> list[list[Cell]]:
     def threads(cell: Cell) -> int:
         return (cell.workload.threads + 30) * cell.workload.jvms
 
     packed: list[list[Cell]] = []
-    for cell in cells:
-        room = next((batch for batch in packed if sum(map(threads, [*batch, cell])) <= THREADS_AT_ONCE), None)
+    for row in rows:
+        room = next((batch for batch in packed if sum(map(threads, batch + row)) <= THREADS_AT_ONCE), None)
         if room is None:
-            packed.append([cell])
+            packed.append(list(row))
         else:
-            room.append(cell)
+            room.extend(row)
     return packed
 
 
@@ -106,16 +108,17 @@ def table(title: str, cells: list[Cell], tools: list[str], entry: Callable[[Cell
             yield f"| {workload.name} | {' | '.join(entries.get(tool) or '' for tool in tools)} |"
 
 
-def report(cells: list[Cell]) -> Iterator[str]:
-    bare = {cell.workload: cell for cell in cells if cell.tool == BARE}
-    compared = [cell for cell in cells if cell.workload in bare]
+def report(rows: list[list[Cell]]) -> Iterator[str]:
+    cells = [cell for row in rows for cell in row]
+    bare = {(cell.workload, cell.tool): row[0] for row in rows if row[0].tool == BARE for cell in row}
+    compared = [cell for cell in cells if (cell.workload, cell.tool) in bare]
 
     def steady(cell: Cell) -> str:
-        added = rate(cell, lambda reading: reading.added) - rate(bare[cell.workload], lambda reading: reading.added)
-        return f"{added * SCRAPE_INTERVAL * 1e3:.1f}"
+        own, base = (rate(each, lambda reading: reading.added) for each in (cell, bare[cell.workload, cell.tool]))
+        return f"{(own - base) * SCRAPE_INTERVAL * 1e3:.1f}"
 
     def once(cell: Cell) -> str:
-        own, base = cell.readings[0], bare[cell.workload].readings[0]
+        own, base = cell.readings[0], bare[cell.workload, cell.tool].readings[0]
         return f"{own.added - base.added:.1f} s, {own.target_megabytes - base.target_megabytes:.0f} MB"
 
     def safepoints(cell: Cell) -> str:
@@ -143,21 +146,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--warm-up", type=int, default=75, help="seconds before measuring")
     parser.add_argument("--seconds", type=int, default=120, help="seconds to measure; a multiple of the JMX interval")
-    parser.add_argument("--only", action="append", choices=[workload.name for workload, _ in PLAN])
+    parser.add_argument("--only", action="append", choices=sorted({workload.name for workload, _ in PLAN}))
     parser.add_argument("--jvmtap", type=Path, help="a binary to use, in place of building one")
     arguments = parser.parse_args()
     if arguments.seconds % 60:
         parser.error("--seconds must be a multiple of 60, or the number of jvmtap's polls in it depends on chance")
 
     chosen = [(workload, tools) for workload, tools in PLAN if workload.name in (arguments.only or [workload.name])]
-    cells = [Cell(workload, tool) for workload, tools in chosen for tool in tools]
+    rows = [[Cell(workload, tool) for tool in tools] for workload, tools in chosen]
     with tempfile.TemporaryDirectory(prefix="jvmtap-peers-") as folder, otlp_sink() as sink:
         setup = Setup((arguments.jvmtap or build_jvmtap()).resolve(), Path(folder), sink)
         compile_workload(setup.folder)
-        for batch in batches(cells):
-            print(f"measuring {len(batch)} of {len(cells)} set-ups", file=sys.stderr, flush=True)
+        for batch in batches(rows):
+            print(f"measuring {len(batch)} of {sum(map(len, rows))} set-ups", file=sys.stderr, flush=True)
             measure(batch, setup, arguments.warm_up, arguments.seconds)
-    print("\n".join(report(cells)))
+    print("\n".join(report(rows)))
 
 
 if __name__ == "__main__":

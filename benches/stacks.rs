@@ -2,7 +2,7 @@
 //!
 //! Everything measured is in the target, so `cargo bench --profile dev --bench stacks` will do.
 
-#[allow(dead_code, unused_imports, unused_macros)]
+#[allow(dead_code, unused_imports, unused_macros, reason = "the tests use the rest")]
 #[path = "../tests/e2e/support/mod.rs"]
 mod support;
 
