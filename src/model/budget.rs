@@ -2,12 +2,23 @@
 
 use super::{Nanos, SECOND};
 
-/// Part of the cost cannot be seen, such as compiling the code that serves a poll, so less than all is spent.
+/// A poll can overshoot its allowance, so less than all is spent.
 const USABLE: f64 = 0.85;
 /// Leaves the rest of the budget to polls.
 const NOTIFICATIONS_PART: f64 = 0.6;
 /// The first notifications run in the interpreter, and say little of what later ones cost.
 const NOTIFICATIONS_GRACE: Nanos = SECOND * 15 / 100;
+
+/// A request costs the target more than its thread's clock shows, because the JIT compiles the code that serves it.
+/// Half as much again was measured on JDK 8 with 6,400 threads.
+pub fn with_unseen_cost(seen: Nanos) -> Nanos {
+    seen.saturating_add(seen / 2)
+}
+
+/// The inverse of [`with_unseen_cost`].
+pub fn seen_part(cost: Nanos) -> Nanos {
+    cost / 3 * 2
+}
 
 /// Credit that grows at a steady rate up to a cap. Spending more than there is makes a debt to wait out.
 #[derive(Clone, Copy)]

@@ -9,7 +9,7 @@ use super::pause_feed::{PauseFeed, Thrift};
 use super::{Observed, Options};
 use crate::clock;
 use crate::discovery::target::Target;
-use crate::model::budget::Budget;
+use crate::model::budget::{self, Budget};
 use crate::model::pauses::kinds;
 use crate::model::status::{Problem, Reason};
 use crate::model::{Nanos, SECOND};
@@ -149,7 +149,8 @@ impl<'a> Poller<'a> {
         }
         let Connected { session, tasks, beans, wanted, feed, .. } = connected;
         let is_first = self.polls == 0;
-        let allowance = self.budget.available(clock::now()).max(if is_first { FIRST_POLL_ALLOWANCE } else { 0 });
+        let allowance =
+            budget::seen_part(self.budget.available(clock::now())).max(if is_first { FIRST_POLL_ALLOWANCE } else { 0 });
         let activity = self.threads.poll(session, tasks, allowance)?;
         let read = Arc::new(beans.read(session, *wanted, activity)?);
         wanted.runtime = false;
@@ -161,7 +162,7 @@ impl<'a> Poller<'a> {
             self.events.send(Event::Spent { cost, once: true });
         } else {
             self.pay(cost);
-            self.usual_cost = cost.min(std::mem::replace(&mut self.last_cost, cost));
+            self.usual_cost = budget::with_unseen_cost(cost.min(std::mem::replace(&mut self.last_cost, cost)));
         }
         self.polls += 1;
         self.last_poll = clock::now();
@@ -170,7 +171,7 @@ impl<'a> Poller<'a> {
 
     fn pay(&mut self, cost: Nanos) {
         if cost > 0 {
-            self.budget.spend(cost, clock::now());
+            self.budget.spend(budget::with_unseen_cost(cost), clock::now());
             self.events.send(Event::Spent { cost, once: false });
         }
     }
