@@ -9,7 +9,7 @@ const NOTIFICATIONS_PART: f64 = 0.6;
 /// The first notifications run in the interpreter, and say little of what later ones cost.
 const NOTIFICATIONS_GRACE: Nanos = SECOND * 15 / 100;
 
-/// A request costs the target more than its thread's clock shows, because the JIT compiles the code that serves it.
+/// A poll costs the target more than its thread's clock shows, because the JIT compiles the code that serves it.
 /// Half as much again was measured on JDK 8 with 6,400 threads.
 pub fn with_unseen_cost(seen: Nanos) -> Nanos {
     seen.saturating_add(seen / 2)

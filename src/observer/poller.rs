@@ -162,6 +162,7 @@ impl<'a> Poller<'a> {
             self.events.send(Event::Spent { cost, once: true });
         } else {
             self.pay(cost);
+            self.budget.spend(budget::with_unseen_cost(cost) - cost, clock::now());
             self.usual_cost = budget::with_unseen_cost(cost.min(std::mem::replace(&mut self.last_cost, cost)));
         }
         self.polls += 1;
@@ -171,7 +172,7 @@ impl<'a> Poller<'a> {
 
     fn pay(&mut self, cost: Nanos) {
         if cost > 0 {
-            self.budget.spend(budget::with_unseen_cost(cost), clock::now());
+            self.budget.spend(cost, clock::now());
             self.events.send(Event::Spent { cost, once: false });
         }
     }
