@@ -17,6 +17,8 @@ FROM ${RUST_IMAGE} AS build
 COPY --from=jdk /jdk /jdk
 WORKDIR /src
 COPY Cargo.toml Cargo.lock build.rs ./
+# Cargo wants every target that the manifest names, built or not.
+COPY benches benches
 COPY java java
 COPY src src
 RUN JAVA_HOME=/jdk cargo build --release --locked && cp target/release/jvmtap /jvmtap
