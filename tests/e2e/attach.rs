@@ -45,7 +45,7 @@ fn leaves_a_young_jvm_alone() {
 #[test]
 fn uses_the_socket_of_a_jvm_that_does_not_catch_sigquit() {
     let mut jvm = Jvm::builder().flags(&["-Xrs"]).start();
-    wait_until("the socket", || jvm.attach_socket().exists());
+    wait_until("the socket", || jvm.files.attach_socket().exists());
     Tap::watching(&jvm).start().wait_for_polls(1);
     jvm.assert_unharmed();
 }
@@ -53,7 +53,7 @@ fn uses_the_socket_of_a_jvm_that_does_not_catch_sigquit() {
 #[test]
 fn never_signals_a_jvm_that_sigquit_would_kill() {
     let mut jvm = Jvm::builder().flags(&["-Xrs"]).start();
-    wait_for("the socket", || fs::remove_file(jvm.attach_socket()).ok());
+    wait_for("the socket", || fs::remove_file(jvm.files.attach_socket()).ok());
     assert_stays_passive(&mut jvm, &["sigquit_not_caught", "socket_deleted"]);
 }
 
@@ -112,7 +112,7 @@ fn waits_for_a_starting_jvm_on_jdk_8() {
 
 fn restart_after_deleting_the_socket(jvm: &Jvm) -> Tap {
     Tap::watching(jvm).start().wait_for_polls(1);
-    fs::remove_file(jvm.attach_socket()).unwrap();
+    fs::remove_file(jvm.files.attach_socket()).unwrap();
     Tap::watching(jvm).start()
 }
 
@@ -121,7 +121,7 @@ fn has_a_deleted_socket_made_again() {
     // Without a counters file, the agent's address can only be had over the socket.
     let mut jvm = Jvm::builder().without_counters_file().start();
     let scrape = restart_after_deleting_the_socket(&jvm).wait_for_polls(2);
-    assert!(scrape.is_up("attach") && jvm.attach_socket().exists());
+    assert!(scrape.is_up("attach") && jvm.files.attach_socket().exists());
     jvm.assert_unharmed();
 }
 

@@ -93,7 +93,7 @@ fn ignores_another_program_named_java_with_a_stale_counters_file() {
     impostor.wait_for("its trap is set", |process| process.stdout().contains("trapped").then_some(()));
 
     let jvm = Jvm::builder().tag(&tag).start();
-    let genuine = jvm.counters_file().unwrap();
+    let genuine = jvm.files.counters_file().unwrap();
     let stale = tempfile::TempPath::try_from_path(genuine.with_file_name(impostor.pid().to_string())).unwrap();
     let mut file = File::create(&stale).unwrap();
     // Newer JVMs, started by other tests, delete the counters files that nobody has locked.

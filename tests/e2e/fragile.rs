@@ -103,13 +103,13 @@ fn restarting_jvmtap_during_a_long_pause_prints_no_thread_dump() {
     jvm.process.write_line("collect 1");
     wait_until("the pause", || fs::read_to_string(&started).unwrap().contains("Phase 1"));
 
-    let trigger = jvm.attach_socket().with_file_name(format!(".attach_pid{}", jvm.pid));
+    let trigger = jvm.files.attach_trigger();
     let mut first = Tap::watching(&jvm).start();
     wait_until("the signal", || trigger.metadata().is_ok_and(|file| file.len() > 0));
     first.process.signal(Signal::TERM);
     assert!(first.process.wait_for_exit().success());
     let mut second = Tap::watching(&jvm).start();
-    second.assert_stays("the pause holds", |_| !jvm.attach_socket().exists());
+    second.assert_stays("the pause holds", |_| !jvm.files.attach_socket().exists());
 
     while pipe.read(&mut [0; 4096]).is_ok() {}
     second.wait_for_polls(2);

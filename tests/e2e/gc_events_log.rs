@@ -1,12 +1,10 @@
 //! `--gc-events log`: what only the JVM's log tells, and that the JVM is left as it was found.
 
-use std::path::PathBuf;
-
 use rustix::process::Signal;
 
 use crate::support::gc_log::{GcLog, seconds_inside};
 use crate::support::otlp::*;
-use crate::support::{Collector, Jdk, Jvm, NOBODY, Sandbox, Tap, assert_near, command, needs, on_each, procfs};
+use crate::support::{Collector, Jdk, Jvm, NOBODY, Sandbox, Tap, assert_near, command, needs, on_each};
 use crate::support::{run, wait_until};
 
 /// Stops jvmtap gently, because a killed one leaves its folder in the JVM's /tmp.
@@ -28,10 +26,6 @@ impl Drop for Following {
             process.wait_for_exit();
         }
     }
-}
-
-fn folder(jvm: &Jvm) -> PathBuf {
-    format!("/proc/{}/root/tmp/.jvmtap-{}", jvm.pid, procfs::inner_pid(jvm.pid)).into()
 }
 
 fn is_logging(jvm: &Jvm) -> bool {
@@ -103,7 +97,7 @@ fn counts_every_pause_across_rotations_of_the_log() {
     let period = timed(|| {
         wait_until("the log to rotate", || {
             jvm.send("allocate 500");
-            folder(&jvm).join("gc.log.0").exists()
+            jvm.files.log_folder().join("gc.log.0").exists()
         });
         jvm.send("allocate 100")
     });
@@ -117,12 +111,12 @@ fn is_switched_off_and_its_files_are_gone_after_sigterm() {
     let mut jvm = Jvm::builder().start();
     let mut following = Following::start(&jvm);
     following.0.tap.wait_until("the log to be a source", |scrape| scrape.is_up("gclog"));
-    assert!(is_logging(&jvm) && folder(&jvm).exists());
+    assert!(is_logging(&jvm) && jvm.files.log_folder().exists());
 
     following.0.tap.process.signal(Signal::TERM);
     assert!(following.0.tap.process.wait_for_exit().success());
     jvm.send("collect 1");
-    assert!(!is_logging(&jvm) && !folder(&jvm).exists());
+    assert!(!is_logging(&jvm) && !jvm.files.log_folder().exists());
     jvm.assert_unharmed();
 }
 
@@ -134,7 +128,7 @@ fn takes_over_from_a_jvmtap_that_was_killed() {
     let period = timed(|| jvm.send("collect 1"));
     assert_eq!(following.0.overlap(&jvm, period).int(PAUSE_COUNT), 1);
     drop(following);
-    assert!(!is_logging(&jvm) && !folder(&jvm).exists());
+    assert!(!is_logging(&jvm) && !jvm.files.log_folder().exists());
 }
 
 #[test]
@@ -144,9 +138,9 @@ fn follows_and_cleans_up_in_another_users_container() {
     let following = Following::start(&jvm);
     let period = timed(|| jvm.send("collect 1"));
     assert_eq!(following.0.overlap(&jvm, period).int(PAUSE_COUNT), 1);
-    assert!(folder(&jvm).exists());
+    assert!(jvm.files.log_folder().exists());
     drop(following);
-    assert!(!folder(&jvm).exists());
+    assert!(!jvm.files.log_folder().exists());
 }
 
 #[test]
@@ -154,7 +148,7 @@ fn is_never_switched_on_unasked() {
     let jvm = Jvm::builder().start();
     let mut relay = Relay::start(Tap::watching(&jvm));
     relay.tap.wait_for_polls(2);
-    assert!(!is_logging(&jvm) && !folder(&jvm).exists());
+    assert!(!is_logging(&jvm) && !jvm.files.log_folder().exists());
 }
 
 #[test]
@@ -167,6 +161,6 @@ fn jdk_8_has_no_such_log_and_falls_back_to_the_counters() {
     let period = timed(|| jvm.send("collect 1"));
     let attributes = relay.overlap(&jvm, period);
     assert!(attributes.double(PAUSE_TIME) > 0.0 && !attributes.has(SAFEPOINT_TIME));
-    assert!(!folder(&jvm).exists());
+    assert!(!jvm.files.log_folder().exists());
     jvm.assert_unharmed();
 }

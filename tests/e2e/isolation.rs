@@ -135,7 +135,7 @@ fn observes_a_jvm_whose_uid_has_no_passwd_entry() {
     let Some(()) = needs::root() else { return };
     let tag = unique_tag();
     let mut jvm = Jvm::builder().tag(&tag).sandbox(Sandbox::default().user(54321)).start();
-    assert_eq!(jvm.counters_file(), None);
+    assert_eq!(jvm.files.counters_file(), None);
     let mut tap = Tap::matching(&tag).start();
     tap.wait_for_polls(1);
     jvm.send("collect 3");

@@ -95,7 +95,7 @@ fn reports_openj9_as_unsupported_and_leaves_it_alone() {
 fn refuses_a_counters_file_that_was_replaced_or_damaged() {
     let Some(()) = needs::root() else { return };
     let (tag, elsewhere) = (unique_tag(), Jvm::builder().start());
-    let genuine = elsewhere.counters_file().unwrap();
+    let genuine = elsewhere.files.counters_file().unwrap();
     let replacements = [
         "head -c 100 \"$1\" > \"$0\"",
         "head -c 32768 /dev/urandom > \"$0\"",
@@ -113,7 +113,7 @@ fn refuses_a_counters_file_that_was_replaced_or_damaged() {
     for (jvm, script) in
         jvms.iter().zip(replacements.map(|script| format!("rm \"$0\"; {script}")).iter().chain(&in_place))
     {
-        run(command("sh").args(["-c", script]).arg(jvm.counters_file().unwrap()).arg(&genuine));
+        run(command("sh").args(["-c", script]).arg(jvm.files.counters_file().unwrap()).arg(&genuine));
     }
 
     let mut tap = Tap::matching(&tag).passive().start();

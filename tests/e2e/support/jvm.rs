@@ -1,11 +1,11 @@
 //! A running tests/java/Target.java.
 
-use std::fs;
-use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
 
 use tempfile::TempDir;
 
 use super::jdk::install_fixtures;
+use super::pid_files::PidFiles;
 use super::{Collector, Jdk, Process, Sandbox, command, percent_encode, procfs, run, scratch, set_mode};
 
 pub struct JvmBuilder {
@@ -84,8 +84,13 @@ impl JvmBuilder {
         } else {
             java.arg("-cp").arg(classes.path()).arg("Target");
         }
+        // Files are stamped by a clock that lags by a tick.
+        let before_start = SystemTime::now() - Duration::from_secs(1);
         let process = Process::spawn("the JVM", java.args(self.tag));
-        Jvm { pid: process.pid_of("java"), jdk: self.jdk, process, replies: 0, _classes: classes, working_directory }
+        let pid = process.pid_of("java");
+        let files = PidFiles::of(pid);
+        files.remove_older_than(before_start);
+        Jvm { pid, jdk: self.jdk, process, files, replies: 0, _classes: classes, working_directory }
     }
 }
 
@@ -94,6 +99,7 @@ pub struct Jvm {
     pub pid: u32,
     pub jdk: Jdk,
     pub process: Process,
+    pub files: PidFiles,
     replies: usize,
     _classes: TempDir,
     working_directory: TempDir,
@@ -147,19 +153,6 @@ impl Jvm {
         }
     }
 
-    /// Exists once something has attached.
-    pub fn attach_socket(&self) -> PathBuf {
-        self.tmp().join(format!(".java_pid{}", procfs::inner_pid(self.pid)))
-    }
-
-    pub fn counters_file(&self) -> Option<PathBuf> {
-        let name = procfs::inner_pid(self.pid).to_string();
-        (self.tmp().read_dir().ok()?.flatten())
-            .filter(|entry| entry.file_name().to_string_lossy().starts_with("hsperfdata_"))
-            .map(|entry| entry.path().join(&name))
-            .find(|path| path.exists())
-    }
-
     /// Checks that the JVM answers, has printed no thread dump or exception, and has no attach trigger lying about.
     #[track_caller]
     pub fn assert_unharmed(&mut self) {
@@ -167,8 +160,8 @@ impl Jvm {
         let output = self.process.stdout() + &self.process.stderr();
         assert!(!output.contains("Full thread dump"), "the JVM printed a thread dump");
         assert!(!output.contains("Exception"), "the JVM printed an exception");
-        let name = format!(".attach_pid{}", procfs::inner_pid(self.pid));
-        for trigger in [self.working_directory.path().join(&name), self.tmp().join(&name)] {
+        let in_tmp = self.files.attach_trigger();
+        for trigger in [&self.working_directory.path().join(in_tmp.file_name().unwrap()), &in_tmp] {
             assert!(!trigger.exists(), "{} was left behind", trigger.display());
         }
     }
@@ -177,11 +170,7 @@ impl Jvm {
     #[track_caller]
     pub fn assert_never_signalled(&mut self) {
         self.assert_unharmed();
-        assert!(!self.attach_socket().exists(), "something has attached to the JVM");
-    }
-
-    fn tmp(&self) -> PathBuf {
-        format!("/proc/{}/root/tmp", self.pid).into()
+        assert!(!self.files.attach_socket().exists(), "something has attached to the JVM");
     }
 }
 
@@ -189,9 +178,7 @@ impl Drop for Jvm {
     fn drop(&mut self) {
         // A JVM that is killed does not remove these itself.
         if self.process.is_running() && !procfs::has_ended(self.pid) {
-            for path in self.counters_file().into_iter().chain([self.attach_socket()]) {
-                let _ = fs::remove_file(path);
-            }
+            self.files.remove_older_than(SystemTime::now());
         }
     }
 }

@@ -9,6 +9,7 @@ pub mod needs;
 pub mod once;
 pub mod oracle;
 pub mod otlp;
+mod pid_files;
 mod process;
 pub mod procfs;
 mod prometheus;
