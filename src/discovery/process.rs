@@ -73,6 +73,10 @@ impl Process {
         self.with_access(|| Ok(openat2(&root, path, flags | OFlags::CLOEXEC, Mode::empty(), resolve)?.into()))
     }
 
+    pub fn open_tmp(&self) -> io::Result<File> {
+        self.open_in_root(Path::new("/tmp"), OFlags::PATH | OFlags::DIRECTORY)
+    }
+
     /// Opens a regular file in the process's root. Its type is checked first: opening a device can have effects.
     pub fn open_regular(&self, path: &Path) -> io::Result<File> {
         let handle = self.open_in_root(path, OFlags::PATH)?;

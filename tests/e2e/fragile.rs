@@ -113,6 +113,5 @@ fn restarting_jvmtap_during_a_long_pause_prints_no_thread_dump() {
 
     while pipe.read(&mut [0; 4096]).is_ok() {}
     second.wait_for_polls(2);
-    assert!(!jvm.process.stdout().contains("Full thread dump"));
-    fs::remove_file(trigger).unwrap();
+    jvm.assert_unharmed();
 }

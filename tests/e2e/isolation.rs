@@ -1,8 +1,10 @@
 //! Targets under other users and in other namespaces, as in containers.
 
+use std::fs;
 use std::io::ErrorKind;
 use std::net::TcpListener;
 
+use crate::support::once::jvmtap;
 use crate::support::{GC_CPU, Jdk, Jvm, NOBODY, Sandbox, Tap, needs, procfs, scratch, set_mode, unique_tag};
 
 #[track_caller]
@@ -39,6 +41,26 @@ fn root_attaches_to_another_users_jvm() {
 fn root_attaches_to_another_users_jvm_on_jdk_8() {
     let Some(jdk) = needs::root().and_then(|()| needs::jdk("8")) else { return };
     check_found_and_attached(&jdk, Sandbox::default().user(NOBODY), Sandbox::default());
+}
+
+#[test]
+fn names_another_users_leftover_and_attaches_once_it_is_gone() {
+    let Some(()) = needs::root() else { return };
+    for place in 0..3 {
+        let mut jvm = Jvm::builder().sandbox(Sandbox::default().user(NOBODY)).start();
+        let name = format!(".attach_pid{}", jvm.pid);
+        let in_working_directory = format!("/proc/{}/cwd/{name}", jvm.pid).into();
+        let leftover = &[jvm.files.attach_socket(), jvm.files.attach_trigger(), in_working_directory][place];
+        fs::write(leftover, "").unwrap();
+        let name = leftover.file_name().unwrap().to_str().unwrap();
+        assert!(jvmtap(&["doctor", &jvm.pid.to_string()]).finish().mentions(name));
+
+        let mut tap = Tap::watching(&jvm).start();
+        tap.wait_for_problem("attach", "foreign_file");
+        assert!(tap.log().contains(name));
+        fs::remove_file(leftover).unwrap();
+        assert_fully_observed(&mut jvm, &mut tap);
+    }
 }
 
 #[test]

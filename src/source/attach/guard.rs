@@ -1,7 +1,6 @@
 //! The checks before SIGQUIT. Sent at the wrong time it ends the process, or prints a thread dump that can block it.
 
 use std::io;
-use std::os::unix::fs::MetadataExt;
 
 use rustix::fs::{Dir, OFlags};
 use rustix::process::Signal;
@@ -46,11 +45,6 @@ pub fn may_signal(target: &Target, stale_socket: bool) -> Result<(), Problem> {
     // A running listener makes a new socket only from JDK 11 on, and only if nothing has the old one's name.
     if (target.is_jdk8() || stale_socket) && is_listening(target).map_err(unknown)? {
         return Err(Reason::SocketDeleted.into());
-    }
-    // The JVM looks in its working directory first, and prints a dump if the trigger there is not its user's.
-    let in_cwd = target.process.open_proc(&format!("cwd/.attach_pid{}", target.inner_pid), OFlags::PATH);
-    if in_cwd.and_then(|file| file.metadata()).is_ok_and(|file| file.uid() != status.euid) {
-        return Err(Reason::NoAnswer.because("another user's .attach_pid file is in its working directory"));
     }
     Ok(())
 }

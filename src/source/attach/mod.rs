@@ -3,12 +3,12 @@
 pub mod dump;
 mod guard;
 mod memory;
+mod ownership;
 mod socket;
 mod trigger;
 
 use std::io;
 use std::os::unix::net::UnixStream;
-use std::path::Path;
 use std::time::Duration;
 
 use rustix::fs::{Access, AtFlags, OFlags, accessat};
@@ -55,11 +55,12 @@ pub fn lacks_management_agent(target: &Target) -> bool {
 /// Whether attaching would work, found by reading alone. `true` if the socket is open already.
 pub fn foresee(target: &Target) -> Result<bool, Problem> {
     accepts_attach(target)?;
-    if socket::exists(target) {
+    if ownership::has_own_socket(target) {
         return Ok(true);
     }
+    ownership::check(target)?;
     let tmp_is_writable = || -> io::Result<()> {
-        let tmp = target.process.open_in_root(Path::new("/tmp"), OFlags::PATH | OFlags::DIRECTORY)?;
+        let tmp = target.process.open_tmp()?;
         Ok(accessat(&tmp, ".", Access::WRITE_OK, AtFlags::EACCESS)?)
     };
     target.process.as_owner(tmp_is_writable).flatten().map_err(|error| Reason::TmpNotWritable.because(error))?;
@@ -125,9 +126,12 @@ impl<'a> Attacher<'a> {
         let mut trigger = None;
         // The last round holds the lock: another attacher may have started the listener while we waited for it.
         loop {
-            let stale = match socket::connect(target)? {
-                Socket::Open(stream) => return Ok(stream),
-                found => matches!(found, Socket::Stale),
+            let stale = match socket::connect(target) {
+                Ok(Socket::Open(stream)) => {
+                    trigger::remove_abandoned(target).ok();
+                    return Ok(stream);
+                }
+                found => matches!(ownership::check(target).and(found)?, Socket::Stale),
             };
             if self.signals_sent >= MAX_SIGNALS
                 || clock::now() < self.next_signal_at

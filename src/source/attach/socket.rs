@@ -24,12 +24,8 @@ pub enum Socket {
     Stale,
 }
 
-fn path(target: &Target) -> PathBuf {
+pub fn path(target: &Target) -> PathBuf {
     format!("/tmp/.java_pid{}", target.inner_pid).into()
-}
-
-pub fn exists(target: &Target) -> bool {
-    target.process.open_in_root(&path(target), OFlags::PATH | OFlags::NOFOLLOW).is_ok()
 }
 
 /// Must run with the target's ids: JDK 8 turns away even root.

@@ -3,10 +3,9 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 use std::time::Duration;
 
-use rustix::fs::{AtFlags, Mode, OFlags, openat, unlinkat};
+use rustix::fs::{AtFlags, Mode, OFlags, openat, statat, unlinkat};
 
 use super::ANSWER_TIME;
 use crate::discovery::target::Target;
@@ -18,12 +17,24 @@ pub struct Trigger {
     awaits_answer: bool,
 }
 
+pub fn name(target: &Target) -> String {
+    format!(".attach_pid{}", target.inner_pid)
+}
+
+/// Removes a trigger that an earlier jvmtap left for a late answer. Call it only once the socket is open.
+pub fn remove_abandoned(target: &Target) -> io::Result<()> {
+    let (tmp, name) = (target.process.open_tmp()?, name(target));
+    if statat(&tmp, &name, AtFlags::SYMLINK_NOFOLLOW)?.st_size > 0 {
+        unlinkat(&tmp, &name, AtFlags::empty())?;
+    }
+    Ok(())
+}
+
 impl Trigger {
     /// `None` while another attacher holds it, or has left a signal that may yet be answered.
     /// It goes in `/tmp`, where the JVM must be able to write its socket too.
     pub fn take(target: &Target) -> io::Result<Option<Self>> {
-        let tmp = target.process.open_in_root(Path::new("/tmp"), OFlags::PATH | OFlags::DIRECTORY)?;
-        let name = format!(".attach_pid{}", target.inner_pid);
+        let (tmp, name) = (target.process.open_tmp()?, name(target));
         let flags = OFlags::CREATE | OFlags::WRONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
         let file = File::from(openat(&tmp, &name, flags, Mode::RUSR | Mode::WUSR)?);
         match file.try_lock() {

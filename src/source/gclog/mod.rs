@@ -5,7 +5,6 @@ pub mod lines;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 use std::sync::Arc;
 
 use rustix::fs::{AtFlags, Mode, OFlags, mkdirat, openat, statat, unlinkat};
@@ -36,7 +35,7 @@ struct Output {
 
 impl Output {
     fn claim(target: &Arc<Target>) -> io::Result<Self> {
-        let tmp = target.process.open_in_root(Path::new("/tmp"), OFlags::PATH | OFlags::DIRECTORY)?;
+        let tmp = target.process.open_tmp()?;
         let name = format!(".jvmtap-{}", target.inner_pid);
         match mkdirat(&tmp, &name, Mode::RWXU) {
             Err(rustix::io::Errno::EXIST) => {}
