@@ -6,12 +6,13 @@ use anyhow::ensure;
 
 use crate::config::Settings;
 use crate::discovery::target::Target;
+use crate::discovery::tasks::Tasks;
 use crate::discovery::{Discovered, Scanner};
 use crate::model::pauses::kinds;
 use crate::model::status::{Problem, Reason, Source};
 use crate::observer::{Options, link};
 use crate::source::attach;
-use crate::source::kernel::{Cgroup, Tasks};
+use crate::source::kernel::Cgroup;
 use crate::source::perfdata::CountersFile;
 
 /// What works, in a few words, or why it does not.

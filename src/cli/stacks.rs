@@ -11,6 +11,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use crate::clock;
 use crate::config::{self, Settings};
 use crate::discovery::target::Target;
+use crate::discovery::tasks::Tasks;
 use crate::discovery::{Discovered, Scanner};
 use crate::export::{flame, profile};
 use crate::model::profile::Profile;
@@ -19,7 +20,6 @@ use crate::model::{MILLISECOND, Nanos, SECOND, seconds};
 use crate::observer::{Mode, link};
 use crate::source::attach::{self, Attacher};
 use crate::source::jmx::{Bridge, JavaHome, Session, StackSampler, ThreadReader};
-use crate::source::kernel::Tasks;
 use crate::stop::Stop;
 
 const FASTEST_PACE: Nanos = 50 * MILLISECOND;
@@ -102,7 +102,7 @@ fn connect(target: &Target, settings: &Settings, stop: &Stop) -> Result<Session,
         stop.sleep(wait).then_some(()).ok_or(Reason::TooYoung)?;
     }
     let attached = attach::accepts_attach(target).and_then(|()| Attacher::new(target, stop).connector_address());
-    Session::open(bridge, &attached.or_else(|problem| link::published_address(target).ok_or(problem))?)
+    Session::open(bridge, &link::agent_address(target, attached)?)
 }
 
 fn collect(

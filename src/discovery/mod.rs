@@ -4,6 +4,7 @@ pub mod launch;
 pub mod pods;
 pub mod process;
 pub mod target;
+pub mod tasks;
 
 use std::collections::HashMap;
 use std::io;

@@ -10,13 +10,14 @@ use rustix::fs::OFlags;
 
 use super::launch::Launch;
 use super::process::Process;
+use super::tasks::Tasks;
 use crate::clock;
 use crate::model::snapshot::Identity;
 use crate::model::text::clean;
 use crate::model::{MILLISECOND, Nanos, Tid, seconds};
-use crate::source::jmx::EMBEDDED_JVM_THREAD;
-use crate::source::kernel::Tasks;
 
+/// Marks a process as jvmtap, so that another jvmtap does not take its embedded JVM for a target.
+pub const EMBEDDED_JVM_THREAD: &str = "jvmtap-bridge";
 /// The JVM's own threads come first among a process's tasks, unless a large host program embeds it.
 const NAMES_TO_READ: usize = 1024;
 /// A JVM that has started has at least this many threads; one that is still touching its heap has two.

@@ -8,17 +8,9 @@ const USABLE: f64 = 0.85;
 const NOTIFICATIONS_PART: f64 = 0.6;
 /// The first notifications run in the interpreter, and say little of what later ones cost.
 const NOTIFICATIONS_GRACE: Nanos = SECOND * 15 / 100;
-
 /// A poll costs the target more than its thread's clock shows, because the JIT compiles the code that serves it.
 /// Half as much again was measured on JDK 8 with 6,400 threads.
-pub fn with_unseen_cost(seen: Nanos) -> Nanos {
-    seen.saturating_add(seen / 2)
-}
-
-/// The inverse of [`with_unseen_cost`].
-pub fn seen_part(cost: Nanos) -> Nanos {
-    cost / 3 * 2
-}
+const POLL_SURCHARGE: f64 = 1.5;
 
 /// Credit that grows at a steady rate up to a cap. Spending more than there is makes a debt to wait out.
 #[derive(Clone, Copy)]
@@ -46,13 +38,18 @@ impl Budget {
         self.at = now;
     }
 
-    pub fn available(&self, now: Nanos) -> Nanos {
-        self.credit_at(now) as Nanos
+    /// `seen` is what the serving thread's clock showed.
+    pub fn spend_on_poll(&mut self, seen: Nanos, now: Nanos) {
+        self.spend((seen as f64 * POLL_SURCHARGE) as Nanos, now);
     }
 
-    /// When there will be credit for `cost`, or as much as there can be.
-    pub fn affords_at(&self, cost: Nanos) -> Nanos {
-        self.at.saturating_add((((cost as f64).min(self.cap) - self.credit) / self.cores) as Nanos)
+    pub fn poll_allowance(&self, now: Nanos) -> Nanos {
+        (self.credit_at(now) / POLL_SURCHARGE) as Nanos
+    }
+
+    /// When there will be credit for such a poll, or as much as there can be.
+    pub fn affords_poll_at(&self, seen: Nanos) -> Nanos {
+        self.at.saturating_add((((seen as f64 * POLL_SURCHARGE).min(self.cap) - self.credit) / self.cores) as Nanos)
     }
 
     pub fn forgive_debt(&mut self) {
@@ -86,7 +83,7 @@ mod tests {
             let mut budget = Budget::for_polls(0.005, 30 * SECOND, 0);
             let (mut now, mut spent) = (0, 0);
             for cost in costs {
-                now = budget.affords_at(0).max(now + SECOND);
+                now = budget.affords_poll_at(0).max(now + SECOND);
                 prop_assert!(spent as f64 <= 0.005 * now as f64);
                 budget.spend(cost, now);
                 spent += cost;

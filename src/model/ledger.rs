@@ -36,6 +36,12 @@ impl Meter {
     }
 }
 
+/// GC CPU by the threads' clocks.
+struct GcByThreads {
+    total: Nanos,
+    on_vm_thread: Nanos,
+}
+
 pub struct Ledger {
     pub threads: ThreadTable,
     /// Figures that need no accounting are written here directly.
@@ -106,15 +112,20 @@ impl Ledger {
     }
 
     /// Takes a sample for the timeline, and leaves the snapshot as it is. Call after the runtime threads' clocks and
-    /// then the counters have been read. Returns the clocks, all GC CPU, and the VM thread's part in it.
-    pub fn sample_gc(&mut self, now: Nanos) -> Option<(RoleClocks, Nanos, Nanos)> {
-        let clocks = self.threads.role_clocks()?;
+    /// then the counters have been read.
+    pub fn sample_gc(&mut self, now: Nanos) {
+        if let Some(clocks) = self.threads.role_clocks() {
+            self.advance_gc(&clocks, now);
+        }
+    }
+
+    fn advance_gc(&mut self, clocks: &RoleClocks, now: Nanos) -> GcByThreads {
         let operations = self.counters.as_ref().and_then(Operations::from_counters);
         let (pause_workers, concurrent_workers) = (clocks.of(Role::PauseWorker), clocks.of(Role::ConcurrentWorker));
         let vm_gc = self.vm_share.advance(clocks.of(Role::VmThread), pause_workers + concurrent_workers, operations);
         let (in_pauses, concurrent) = (pause_workers + vm_gc, concurrent_workers + clocks.of(Role::GcService));
         self.cpu_sample = Some(CpuSample { at: now, in_pauses, concurrent });
-        Some((clocks, in_pauses + concurrent, vm_gc))
+        GcByThreads { total: in_pauses + concurrent, on_vm_thread: vm_gc }
     }
 
     /// Call after the runtime threads' clocks, the counters and then the process's clock have been read.
@@ -122,13 +133,14 @@ impl Ledger {
         self.current.taken_at = now;
         let process_cpu = process_cpu.max(self.current.process_cpu.unwrap_or(0));
         self.current.process_cpu = Some(process_cpu);
-        let Some((clocks, by_threads, vm_gc)) = self.sample_gc(now) else {
+        let Some(clocks) = self.threads.role_clocks() else {
             self.attach_cost.last = Some(0);
             return;
         };
-        self.gc_total.set_threads(by_threads);
+        let by_threads = self.advance_gc(&clocks, now);
+        self.gc_total.set_threads(by_threads.total);
         let vm_roles = [Role::VmThread, Role::VmService, Role::AttachListener, Role::Notifier];
-        let vm = vm_roles.iter().map(|&role| clocks.of(role)).sum::<Nanos>().saturating_sub(vm_gc);
+        let vm = vm_roles.iter().map(|&role| clocks.of(role)).sum::<Nanos>().saturating_sub(by_threads.on_vm_thread);
         let gc = self.gc_total.get().map_or(0, |(total, _)| total);
         self.current.components.get_or_insert_default().advance(process_cpu, gc, clocks.of(Role::Jit), vm);
         self.current.warming_up = self.warm_up.observe(now, clocks.of(Role::Jit));

@@ -25,7 +25,7 @@ const SLOWEST_RETRY: Duration = Duration::from_secs(300);
 const MAX_DUMPS: u32 = 2;
 
 /// What the link tells the sampler.
-pub enum Event {
+pub enum Update {
     Status(Source, Status),
     Attaching(bool),
     Subscribed(bool),
@@ -40,17 +40,17 @@ pub enum Event {
 }
 
 #[derive(Clone)]
-pub struct Events(pub Sender<Event>);
+pub struct Updates(pub Sender<Update>);
 
-impl Events {
-    /// The sampler goes first when the JVM exits, and then nobody needs the event.
-    pub fn send(&self, event: Event) {
-        self.0.send(event).ok();
+impl Updates {
+    /// The sampler goes first when the JVM exits, and then nobody needs the update.
+    pub fn send(&self, update: Update) {
+        self.0.send(update).ok();
     }
 
     pub fn down(&self, sources: &[Source], problem: &Problem) {
         for &source in sources {
-            self.send(Event::Status(source, Status::Down(problem.clone())));
+            self.send(Update::Status(source, Status::Down(problem.clone())));
         }
     }
 }
@@ -77,10 +77,15 @@ pub fn published_address(target: &Target) -> Option<String> {
     offers_jmx(target).ok().and(CountersFile::open(target).ok()?.connector_address())
 }
 
+/// The agent's address, from attaching or, if that failed, from the counters file.
+pub fn agent_address(target: &Target, attached: Result<String, Problem>) -> Result<String, Problem> {
+    attached.or_else(|problem| published_address(target).ok_or(problem))
+}
+
 pub struct Link<'a> {
     target: &'a Arc<Target>,
     options: &'a Options,
-    events: Events,
+    updates: Updates,
     observed: &'a Observed,
     attacher: Attacher<'a>,
     dumps_left: u32,
@@ -89,12 +94,12 @@ pub struct Link<'a> {
 }
 
 impl<'a> Link<'a> {
-    pub fn new(target: &'a Arc<Target>, options: &'a Options, events: Events, observed: &'a Observed) -> Self {
+    pub fn new(target: &'a Arc<Target>, options: &'a Options, updates: Updates, observed: &'a Observed) -> Self {
         let dumps_left = if target.vm_thread.is_some() { 0 } else { MAX_DUMPS };
         Self {
             target,
             options,
-            events,
+            updates,
             observed,
             attacher: Attacher::new(target, &observed.stop),
             dumps_left,
@@ -106,25 +111,25 @@ impl<'a> Link<'a> {
     pub fn run(mut self, java_home: &JavaHome) {
         let both = [Source::Attach, Source::Jmx];
         if let (Err(problem), true) = (offers_jmx(self.target), self.dumps_left == 0 && !self.wants_log) {
-            return self.events.down(&both, &problem);
+            return self.updates.down(&both, &problem);
         }
         if self.options.whole_run && self.dumps_left == 0 {
             return;
         }
         let wait = clock::until(self.target.jvm_started + clock::nanos(self.options.attach_delay));
         if !wait.is_zero() {
-            self.events.down(&both, &Reason::TooYoung.into());
+            self.updates.down(&both, &Reason::TooYoung.into());
             if !self.observed.stop.sleep(wait) {
                 return;
             }
-            self.events.down(&both, &Reason::Starting.into());
+            self.updates.down(&both, &Reason::Starting.into());
         }
         if self.options.whole_run {
             // The management agent would add its own CPU to the run's.
             let names = attach::accepts_attach(self.target).and_then(|()| self.attacher.thread_names());
-            return self.events.send(Event::DumpedNames(names.unwrap_or_default()));
+            return self.updates.send(Update::DumpedNames(names.unwrap_or_default()));
         }
-        let mut poller = Poller::new(self.target, self.options, self.events.clone(), self.observed);
+        let mut poller = Poller::new(self.target, self.options, self.updates.clone(), self.observed);
         let mut retry = FIRST_RETRY;
         loop {
             let polls_before = poller.polls;
@@ -140,7 +145,7 @@ impl<'a> Link<'a> {
                     continue;
                 }
             }
-            self.events.down(&[Source::Jmx], &problem);
+            self.updates.down(&[Source::Jmx], &problem);
             // Looking at a stopped JVM costs it nothing, so that needs no back-off.
             let wait = if problem.reason == Reason::Stopped {
                 FIRST_RETRY
@@ -159,18 +164,18 @@ impl<'a> Link<'a> {
             return Err(Reason::Stopped.into());
         }
         if self.address.is_none() {
-            self.events.send(Event::Attaching(true));
+            self.updates.send(Update::Attaching(true));
             let attached = self.attach(java_home);
-            self.events.send(Event::Attaching(false));
-            self.address = Some(attached.or_else(|problem| published_address(self.target).ok_or(problem))?);
+            self.updates.send(Update::Attaching(false));
+            self.address = Some(agent_address(self.target, attached)?);
         }
         Session::open(Bridge::get(java_home)?, self.address.as_deref().unwrap_or_default())
     }
 
     fn attach(&mut self, java_home: &JavaHome) -> Result<String, Problem> {
-        let events = self.events.clone();
+        let updates = self.updates.clone();
         let sources: &[Source] = if self.wants_log { &[Source::Attach, Source::GcLog] } else { &[Source::Attach] };
-        let failed = |problem: &Problem| events.down(sources, problem);
+        let failed = |problem: &Problem| updates.down(sources, problem);
         attach::accepts_attach(self.target).inspect_err(failed)?;
         // No agent is started in a target before it is certain that jvmtap can use it.
         Bridge::get(java_home).inspect_err(failed)?;
@@ -180,25 +185,25 @@ impl<'a> Link<'a> {
                 Ok(_) => 0,
                 Err(problem) => self.dumps_left - u32::from(problem.reason == Reason::NoAnswer),
             };
-            events.send(Event::DumpedNames(names.inspect_err(failed)?));
-            events.send(Event::Status(Source::Attach, Status::Up));
+            updates.send(Update::DumpedNames(names.inspect_err(failed)?));
+            updates.send(Update::Status(Source::Attach, Status::Up));
         }
         if self.wants_log {
             match GcLog::switch_on(self.target, &mut self.attacher) {
-                Ok(log) => events.send(Event::GcLog(Box::new(log))),
+                Ok(log) => updates.send(Update::GcLog(Box::new(log))),
                 Err(problem) if matches!(problem.reason, Reason::NoVmLog | Reason::GcLogFailed) => {
-                    events.down(&[Source::GcLog], &problem);
+                    updates.down(&[Source::GcLog], &problem);
                 }
                 Err(problem) => return Err(problem).inspect_err(failed),
             }
             self.wants_log = false;
-            events.send(Event::Status(Source::Attach, Status::Up));
+            updates.send(Update::Status(Source::Attach, Status::Up));
         }
         offers_jmx(self.target)?;
         let address = self.attacher.connector_address();
         match &address {
             Err(problem) if problem.reason != Reason::ShortOfMemory => failed(problem),
-            _ => events.send(Event::Status(Source::Attach, Status::Up)),
+            _ => updates.send(Update::Status(Source::Attach, Status::Up)),
         }
         address
     }

@@ -9,6 +9,7 @@ mod sampler;
 use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 use std::thread::{Builder, JoinHandle};
 use std::time::Duration;
@@ -16,7 +17,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tracing::{error_span, info, warn};
 
-use self::link::{Events, Link};
+use self::link::{Link, Updates};
 use self::recorder::Recording;
 use self::sampler::Sampler;
 use crate::clock;
@@ -101,7 +102,7 @@ impl Observed {
 #[derive(Default)]
 pub struct Fleet {
     jvms: Mutex<BTreeMap<i32, Arc<Observed>>>,
-    first_scan: Stop,
+    has_scanned: AtomicBool,
 }
 
 impl Fleet {
@@ -121,7 +122,7 @@ impl Fleet {
 
     /// Whether `/proc` has been searched once.
     pub fn is_ready(&self) -> bool {
-        self.first_scan.is_set()
+        self.has_scanned.load(Ordering::Acquire)
     }
 }
 
@@ -193,7 +194,7 @@ fn supervise(selection: Selection, options: &Arc<Options>, fleet: &Arc<Fleet>, s
         if empty_scans == 3 {
             info!("no JVM found; still looking. {advice}");
         }
-        fleet.first_scan.set();
+        fleet.has_scanned.store(true, Ordering::Release);
         if !stop.sleep(if options.whole_run { DISCOVERY_PACE / 10 } else { DISCOVERY_PACE }) {
             break;
         }
@@ -208,10 +209,10 @@ fn watch(discovered: Discovered, options: &Arc<Options>, fleet: &Arc<Fleet>) -> 
     let (target, identity) = (Arc::<Target>::from(discovered.target), Arc::new(discovered.identity));
     let span = error_span!("target", jvm = &*identity.name, pid = identity.pid);
     let (sender, receiver) = mpsc::channel();
-    let events = Events(sender);
+    let updates = Updates(sender);
     let permitted = link::permitted(&target, options).cloned();
     let sources = [Source::Attach, Source::Jmx, Source::GcLog];
-    events.down(
+    updates.down(
         &sources[..2 + usize::from(options.follow_log)],
         &permitted.clone().err().unwrap_or(Reason::Starting.into()),
     );
@@ -220,11 +221,11 @@ fn watch(discovered: Discovered, options: &Arc<Options>, fleet: &Arc<Fleet>) -> 
     fleet.jvms.lock().insert(identity.pid, observed.clone());
     let listing = Listing { fleet: fleet.clone(), pid: identity.pid };
     let sampler = Builder::new().name("sampler".into()).spawn({
-        let (target, options, observed, span, events) =
-            (target.clone(), options.clone(), observed.clone(), span.clone(), events.clone());
+        let (target, options, observed, span, updates) =
+            (target.clone(), options.clone(), observed.clone(), span.clone(), updates.clone());
         move || {
             // The sampler's own sender keeps the channel open, and so its timeouts working, when there is no link.
-            let _held = (span.enter(), listing, events);
+            let _held = (span.enter(), listing, updates);
             info!("watching the JVM");
             match Sampler::new(target, options, observed) {
                 Ok(sampler) => sampler.run(&receiver),
@@ -236,7 +237,7 @@ fn watch(discovered: Discovered, options: &Arc<Options>, fleet: &Arc<Fleet>) -> 
 
     let options = options.clone();
     let spawn_link = |java_home: JavaHome| {
-        let run = move || span.in_scope(|| Link::new(&target, &options, events, &observed).run(&java_home));
+        let run = move || span.in_scope(|| Link::new(&target, &options, updates, &observed).run(&java_home));
         Builder::new().name("link".into()).spawn(run)
     };
     Ok([sampler].into_iter().chain(permitted.ok().map(spawn_link).transpose()?).collect())

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tracing::info;
 
-use super::link::{Event, Events};
+use super::link::{Update, Updates};
 use super::{Observed, Options};
 use crate::clock;
 use crate::model::budget::Budget;
@@ -48,7 +48,7 @@ pub struct Followed {
 
 pub struct PauseFeed<'a> {
     options: &'a Options,
-    events: Events,
+    updates: Updates,
     observed: &'a Observed,
     needs_pauses: bool,
     subscription: Option<Subscription>,
@@ -64,14 +64,14 @@ pub struct PauseFeed<'a> {
 impl<'a> PauseFeed<'a> {
     pub fn new(
         options: &'a Options,
-        events: Events,
+        updates: Updates,
         observed: &'a Observed,
         needs_pauses: bool,
         thrift: Option<Thrift>,
     ) -> Self {
         Self {
             options,
-            events,
+            updates,
             observed,
             needs_pauses,
             subscription: None,
@@ -93,14 +93,14 @@ impl<'a> PauseFeed<'a> {
         let beans = reader.collector_beans(wanted);
         if self.thrift.is_none() && !beans.is_empty() {
             self.subscription = Some(Subscription::start(session, &beans)?);
-            self.events.send(Event::Subscribed(true));
+            self.updates.send(Update::Subscribed(true));
             self.catch_up(session, reader)?;
         }
         Ok(())
     }
 
     pub fn finish(self) -> Option<Thrift> {
-        self.events.send(Event::Subscribed(false));
+        self.updates.send(Update::Subscribed(false));
         self.thrift.filter(|_| !self.resubscribe)
     }
 
@@ -111,7 +111,7 @@ impl<'a> PauseFeed<'a> {
     /// Takes the totals that a poll read anyway. They stand in for notifications, and tell when those would be cheap.
     pub fn note_totals(&mut self, totals: &[CollectorTotals], read_at: Nanos) {
         let Some(thrift) = &mut self.thrift else { return };
-        self.events.send(Event::CollectorTotals(totals.to_vec(), read_at));
+        self.updates.send(Update::CollectorTotals(totals.to_vec(), read_at));
         let count = totals.iter().fold(0, |sum: u64, totals| sum.saturating_add(totals.count));
         let (then, count_then) = *thrift.mark.get_or_insert((read_at, count));
         if read_at >= then + RECONSIDER_AFTER {
@@ -148,7 +148,7 @@ impl<'a> PauseFeed<'a> {
         let rest = if fetched.more || fetched.collections.is_empty() { Duration::ZERO } else { pace.spacing };
         let accounting_pace = if fetched.collections.is_empty() { IDLE_ACCOUNTING_PACE } else { ACCOUNTING_PACE };
         self.received += fetched.collections.len() as u64;
-        self.events.send(Event::Collections(fetched.collections, fetched.complete_until));
+        self.updates.send(Update::Collections(fetched.collections, fetched.complete_until));
         if fetched.lost {
             self.catch_up(session, reader)?;
         }
@@ -176,7 +176,7 @@ impl<'a> PauseFeed<'a> {
     fn catch_up(&mut self, session: &Session, reader: &BeanReader) -> Result<(), Problem> {
         let (totals, read_at) = reader.read_collectors(session)?;
         self.subscription.iter_mut().for_each(|subscription| subscription.caught_up_to(&totals));
-        self.events.send(Event::CollectorTotals(totals, read_at));
+        self.updates.send(Update::CollectorTotals(totals, read_at));
         Ok(())
     }
 }

@@ -4,17 +4,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::link::{Event, Events};
+use super::link::{Update, Updates};
 use super::pause_feed::{PauseFeed, Thrift};
 use super::{Observed, Options};
 use crate::clock;
 use crate::discovery::target::Target;
-use crate::model::budget::{self, Budget};
+use crate::discovery::tasks::Tasks;
+use crate::model::budget::Budget;
 use crate::model::pauses::kinds;
 use crate::model::status::{Problem, Reason};
 use crate::model::{Nanos, SECOND};
 use crate::source::jmx::{BeanReader, Session, StackSampler, ThreadReader, Wanted};
-use crate::source::kernel::Tasks;
 use crate::source::perfdata::CountersFile;
 
 /// Meeting the threads for the first time is part of the one-time cost of attaching, up to this much.
@@ -32,7 +32,7 @@ pub enum Ending {
 pub struct Poller<'a> {
     target: &'a Target,
     options: &'a Options,
-    events: Events,
+    updates: Updates,
     observed: &'a Observed,
     threads: ThreadReader,
     budget: Budget,
@@ -55,14 +55,14 @@ struct Connected<'a> {
 }
 
 impl<'a> Poller<'a> {
-    pub fn new(target: &'a Target, options: &'a Options, events: Events, observed: &'a Observed) -> Self {
+    pub fn new(target: &'a Target, options: &'a Options, updates: Updates, observed: &'a Observed) -> Self {
         let saving = clock::nanos(options.jmx_interval).max(SHORTEST_SAVING);
         let budget = Budget::for_polls(options.overhead_budget, saving, clock::now());
         let threads = ThreadReader::default();
         Self {
             target,
             options,
-            events,
+            updates,
             observed,
             threads,
             budget,
@@ -90,7 +90,7 @@ impl<'a> Poller<'a> {
         let mut beans = BeanReader::default();
         beans.list(session)?;
         let mut feed =
-            PauseFeed::new(self.options, self.events.clone(), self.observed, needs_pauses, self.thrift.take());
+            PauseFeed::new(self.options, self.updates.clone(), self.observed, needs_pauses, self.thrift.take());
         feed.start(session, &beans)?;
         let stacks = self.options.span_stacks.then(|| StackSampler::new(self.target));
         let mut connected = Connected { session, tasks, beans, wanted, feed, stacks };
@@ -105,19 +105,19 @@ impl<'a> Poller<'a> {
         let mut next_stack = 0;
         while !self.observed.stop.is_set() {
             let next_poll = |poller: &Self, due: Nanos| {
-                if poller.polls == 0 { 0 } else { due.max(poller.budget.affords_at(poller.usual_cost)) }
+                if poller.polls == 0 { 0 } else { due.max(poller.budget.affords_poll_at(poller.usual_cost)) }
             };
             if clock::now() >= next_poll(self, due) {
                 self.poll(connected)?;
                 due = self.last_poll + clock::nanos(self.options.jmx_interval);
                 let limited = self.threads.cut_short || connected.feed.is_thrifty() || next_poll(self, due) > due;
-                self.events.send(Event::Limited(limited));
+                self.updates.send(Update::Limited(limited));
             }
             let mut wake = next_poll(self, due);
             if let Some(stacks) = &mut connected.stacks {
                 // Stacks get what a poll leaves over.
-                if clock::now() >= next_stack.max(self.budget.affords_at(self.usual_cost)) && clock::now() < due {
-                    self.events.send(Event::Stacks(stacks.sample(
+                if clock::now() >= next_stack.max(self.budget.affords_poll_at(self.usual_cost)) && clock::now() < due {
+                    self.updates.send(Update::Stacks(stacks.sample(
                         connected.session,
                         &connected.tasks,
                         &self.threads.roster,
@@ -127,7 +127,7 @@ impl<'a> Poller<'a> {
                 }
                 wake = wake.min(clock::now() + STACK_PACE);
             }
-            let credit = clock::now() >= self.budget.affords_at(self.usual_cost);
+            let credit = clock::now() >= self.budget.affords_poll_at(self.usual_cost);
             let followed = connected.feed.follow(connected.session, &connected.beans, wake, credit)?;
             self.pay(followed.rmi_cost);
             self.budget.spend(followed.notifier_cost, clock::now());
@@ -149,21 +149,18 @@ impl<'a> Poller<'a> {
         }
         let Connected { session, tasks, beans, wanted, feed, .. } = connected;
         let is_first = self.polls == 0;
-        let allowance =
-            budget::seen_part(self.budget.available(clock::now())).max(if is_first { FIRST_POLL_ALLOWANCE } else { 0 });
+        let allowance = self.budget.poll_allowance(clock::now()).max(if is_first { FIRST_POLL_ALLOWANCE } else { 0 });
         let activity = self.threads.poll(session, tasks, allowance)?;
         let read = Arc::new(beans.read(session, *wanted, activity)?);
         wanted.runtime = false;
         feed.note_totals(&read.collectors, read.read_at);
-        self.events.send(Event::Polled { beans: read, roster: Arc::new(self.threads.roster.clone()) });
+        self.updates.send(Update::Polled { beans: read, roster: Arc::new(self.threads.roster.clone()) });
 
         let cost = session.take_cost()?;
-        if is_first {
-            self.events.send(Event::Spent { cost, once: true });
-        } else {
-            self.pay(cost);
-            self.budget.spend(budget::with_unseen_cost(cost) - cost, clock::now());
-            self.usual_cost = budget::with_unseen_cost(cost.min(std::mem::replace(&mut self.last_cost, cost)));
+        self.updates.send(Update::Spent { cost, once: is_first });
+        if !is_first {
+            self.budget.spend_on_poll(cost, clock::now());
+            self.usual_cost = cost.min(std::mem::replace(&mut self.last_cost, cost));
         }
         self.polls += 1;
         self.last_poll = clock::now();
@@ -173,7 +170,7 @@ impl<'a> Poller<'a> {
     fn pay(&mut self, cost: Nanos) {
         if cost > 0 {
             self.budget.spend(cost, clock::now());
-            self.events.send(Event::Spent { cost, once: false });
+            self.updates.send(Update::Spent { cost, once: false });
         }
     }
 }

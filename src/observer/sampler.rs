@@ -7,11 +7,12 @@ use std::sync::mpsc::Receiver;
 
 use tracing::{info, warn};
 
-use super::link::Event;
+use super::link::Update;
 use super::recorder::Recorder;
 use super::{Observed, Options};
 use crate::clock;
 use crate::discovery::target::Target;
+use crate::discovery::tasks::Tasks;
 use crate::model::ledger::Ledger;
 use crate::model::reading::TaskReading;
 use crate::model::status::{Problem, Reason, Source, Status};
@@ -19,7 +20,7 @@ use crate::model::threads::role;
 use crate::model::threads::table::ThreadTable;
 use crate::model::warm_up::WarmUp;
 use crate::model::{MILLISECOND, Nanos, SECOND, Tid};
-use crate::source::kernel::{self, Cgroup, Tasks};
+use crate::source::kernel::{self, Cgroup};
 use crate::source::perfdata::CountersFile;
 
 #[derive(Clone, Copy)]
@@ -96,11 +97,11 @@ impl Sampler {
     }
 
     /// Returns when the JVM has exited or jvmtap is stopping.
-    pub fn run(mut self, events: &Receiver<Event>) {
+    pub fn run(mut self, updates: &Receiver<Update>) {
         loop {
             let now = clock::now();
             if now >= self.next_snapshot.min(self.next_scan) {
-                events.try_iter().for_each(|event| self.handle(event));
+                updates.try_iter().for_each(|update| self.handle(update));
                 let last = self.observed.stop.is_set() || self.target.process.has_exited();
                 self.take_snapshot(now >= self.next_scan || last);
                 if last {
@@ -119,8 +120,8 @@ impl Sampler {
             let follows_pauses = has_log || (is_hurried && self.ledger.counters_give_pauses());
             let next_pauses = if follows_pauses { now + self.pace.pauses } else { Nanos::MAX };
             let wake = next_pauses.min(self.next_gc_cpu).min(self.next_snapshot).min(self.next_scan);
-            if let Ok(event) = events.recv_timeout(clock::until(wake)) {
-                self.handle(event);
+            if let Ok(update) = updates.recv_timeout(clock::until(wake)) {
+                self.handle(update);
             }
         }
         self.read_counters();
@@ -155,9 +156,9 @@ impl Sampler {
         }
     }
 
-    fn handle(&mut self, event: Event) {
-        match event {
-            Event::Status(source, status) => {
+    fn handle(&mut self, update: Update) {
+        match update {
+            Update::Status(source, status) => {
                 if source == Source::Jmx && !status.is_up() && self.ledger.current.beans.is_some() {
                     self.ledger.set_beans(None);
                     self.ledger.threads.set_roster(None);
@@ -165,24 +166,24 @@ impl Sampler {
                 }
                 self.set_status(source, status);
             }
-            Event::Attaching(attaching) => self.ledger.set_attaching(attaching, clock::now()),
-            Event::Subscribed(subscribed) => self.ledger.set_subscribed(subscribed),
-            Event::Spent { cost, once } => {
+            Update::Attaching(attaching) => self.ledger.set_attaching(attaching, clock::now()),
+            Update::Subscribed(subscribed) => self.ledger.set_subscribed(subscribed),
+            Update::Spent { cost, once } => {
                 let overhead = &mut self.ledger.current.overhead;
                 let total = if once { &mut overhead.attaching } else { &mut overhead.polls };
                 *total = total.saturating_add(cost);
             }
-            Event::Limited(limited) => self.ledger.current.overhead.limited = limited,
-            Event::Stacks(samples) => {
+            Update::Limited(limited) => self.ledger.current.overhead.limited = limited,
+            Update::Stacks(samples) => {
                 if let Some(recorder) = &mut self.recorder {
                     recorder.add_stacks(samples);
                 }
             }
-            Event::DumpedNames(names) => {
+            Update::DumpedNames(names) => {
                 self.ledger.threads.name_from_dump(&names);
                 self.next_snapshot = 0;
             }
-            Event::Polled { beans, roster } => {
+            Update::Polled { beans, roster } => {
                 // The scan brings in the tasks that the roster names, and the clocks that the bean's GC CPU replaces.
                 self.sample(true);
                 self.ledger.set_beans(Some(beans));
@@ -192,17 +193,17 @@ impl Sampler {
                 self.report_threads();
                 self.next_snapshot = 0;
             }
-            Event::Collections(collections, complete_until) => {
+            Update::Collections(collections, complete_until) => {
                 self.ledger.add_collections(&collections, complete_until);
                 self.recorder.iter().for_each(|recorder| recorder.add_cycles(&collections));
             }
-            Event::GcLog(log) => {
+            Update::GcLog(log) => {
                 if let Some(recorder) = &mut self.recorder {
                     recorder.log = Some(*log);
                     self.set_status(Source::GcLog, Status::Up);
                 }
             }
-            Event::CollectorTotals(totals, read_at) => self.ledger.add_collector_totals(&totals, read_at),
+            Update::CollectorTotals(totals, read_at) => self.ledger.add_collector_totals(&totals, read_at),
         }
     }
 

@@ -6,7 +6,7 @@ use prost::Message;
 use super::wire::{Malformed, children, fields, put, rewrite};
 use crate::model::Nanos;
 use crate::model::timeline::track::Period;
-use crate::model::timeline::{Figure, Overlap};
+use crate::model::timeline::{AttributeValue, Overlap};
 
 // Field numbers from opentelemetry-proto's trace.proto and common.proto.
 pub const RESOURCE_GROUPS: u32 = 1;
@@ -104,16 +104,16 @@ pub fn annotate(
     })
 }
 
-fn put_attribute(out: &mut Vec<u8>, key: &str, figure: Figure) {
+fn put_attribute(out: &mut Vec<u8>, key: &str, figure: AttributeValue) {
     put(out, ATTRIBUTES, |out| {
         put(out, KEY, |out| out.extend_from_slice(key.as_bytes()));
         put(out, VALUE, |out| match figure {
-            Figure::Bool(flag) => out.extend([BOOL_VALUE_KEY, flag.into()]),
-            Figure::Double(number) => {
+            AttributeValue::Bool(flag) => out.extend([BOOL_VALUE_KEY, flag.into()]),
+            AttributeValue::Double(number) => {
                 out.push(DOUBLE_VALUE_KEY);
                 out.extend(number.to_le_bytes());
             }
-            Figure::Int(number) => {
+            AttributeValue::Int(number) => {
                 out.push(INT_VALUE_KEY);
                 prost::encoding::encode_varint(number as u64, out);
             }

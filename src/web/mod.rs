@@ -16,11 +16,12 @@ use tower_http::compression::CompressionLayer;
 
 use crate::clock;
 use crate::discovery::process::Process;
+use crate::discovery::tasks::Tasks;
 use crate::export::prometheus::{self, Format};
 use crate::model::snapshot::Daemon;
 use crate::observer::Fleet;
 use crate::otlp::SharedTraffic;
-use crate::source::kernel::{self, Tasks};
+use crate::source::kernel;
 
 #[derive(Clone)]
 pub struct Site {

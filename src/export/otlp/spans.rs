@@ -8,14 +8,14 @@ use opentelemetry_sdk::trace::{IdGenerator, RandomIdGenerator, SpanData};
 
 use crate::model::timeline::track::{Event, Period};
 use crate::model::timeline::window::Window;
-use crate::model::timeline::{Figure, Overlap};
+use crate::model::timeline::{AttributeValue, Overlap};
 use crate::model::{Nanos, seconds};
 
 fn overlap_attributes(overlap: &Overlap) -> impl Iterator<Item = KeyValue> {
     overlap.attributes().map(|(key, figure)| match figure {
-        Figure::Double(value) => KeyValue::new(key, value),
-        Figure::Int(value) => KeyValue::new(key, value),
-        Figure::Bool(value) => KeyValue::new(key, value),
+        AttributeValue::Double(value) => KeyValue::new(key, value),
+        AttributeValue::Int(value) => KeyValue::new(key, value),
+        AttributeValue::Bool(value) => KeyValue::new(key, value),
     })
 }
 

@@ -36,7 +36,7 @@ pub struct Overlap {
     pub safepoint_time: Option<Nanos>,
 }
 
-pub enum Figure {
+pub enum AttributeValue {
     Double(f64),
     Int(i64),
     Bool(bool),
@@ -45,19 +45,19 @@ pub enum Figure {
 impl Overlap {
     pub const ATTRIBUTE_PREFIX: &str = "jvm.gc.overlap.";
 
-    pub fn attributes(&self) -> impl Iterator<Item = (&'static str, Figure)> {
-        let time = |nanos: Nanos| Figure::Double(super::seconds(nanos));
-        let ratio = |pauses: PauseOverlap| Figure::Double(pauses.time as f64 / self.length.max(1) as f64);
+    pub fn attributes(&self) -> impl Iterator<Item = (&'static str, AttributeValue)> {
+        let time = |nanos: Nanos| AttributeValue::Double(super::seconds(nanos));
+        let ratio = |pauses: PauseOverlap| AttributeValue::Double(pauses.time as f64 / self.length.max(1) as f64);
         let figures = [
             ("jvm.gc.overlap.pause_time", self.pauses.map(|pauses| time(pauses.time))),
             (
                 "jvm.gc.overlap.pause_count",
-                self.pauses.map(|pauses| Figure::Int(pauses.count.try_into().unwrap_or(i64::MAX))),
+                self.pauses.map(|pauses| AttributeValue::Int(pauses.count.try_into().unwrap_or(i64::MAX))),
             ),
             ("jvm.gc.overlap.ratio", self.pauses.map(ratio)),
             ("jvm.gc.overlap.cpu_time", self.cpu_time.map(time)),
             ("jvm.gc.overlap.stall_time", self.stall_time.map(time)),
-            ("jvm.gc.overlap.exact", self.pauses.map(|pauses| Figure::Bool(pauses.exact))),
+            ("jvm.gc.overlap.exact", self.pauses.map(|pauses| AttributeValue::Bool(pauses.exact))),
             ("jvm.safepoint.overlap.time", self.safepoint_time.map(time)),
         ];
         figures.into_iter().filter_map(|(key, figure)| Some((key, figure?)))

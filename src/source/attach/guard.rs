@@ -6,8 +6,8 @@ use rustix::fs::{Dir, OFlags};
 use rustix::process::Signal;
 
 use crate::discovery::target::Target;
+use crate::discovery::tasks::{Tasks, numbered_entries};
 use crate::model::status::{Problem, Reason};
-use crate::source::kernel::{Tasks, numbered_entries};
 use crate::source::perfdata::CountersFile;
 
 pub const SIGQUIT_BIT: u64 = 1 << (Signal::QUIT.as_raw() - 1);

@@ -19,10 +19,10 @@ use self::socket::{Reply, Socket};
 use self::trigger::Trigger;
 use crate::clock;
 use crate::discovery::target::Target;
+use crate::discovery::tasks::Tasks;
 use crate::model::status::{Problem, Reason};
 use crate::model::text::Text;
 use crate::model::{Nanos, SECOND, Tid};
-use crate::source::kernel::Tasks;
 use crate::stop::Stop;
 
 const MAX_SIGNALS: u32 = 3;

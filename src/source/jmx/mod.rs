@@ -14,7 +14,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 
 pub use self::beans::{BeanReader, Wanted};
 pub use self::notifications::Subscription;
-pub use self::runtime::{Bridge, EMBEDDED_JVM_THREAD, JavaHome, take_option_variables};
+pub use self::runtime::{Bridge, JavaHome, take_option_variables};
 pub use self::stacks::StackSampler;
 pub use self::threads::ThreadReader;
 use crate::discovery::target::Target;

@@ -12,10 +12,8 @@ use jni::strings::JNIStr;
 use jni::{InitArgsBuilder, JValue, JavaVM, jni_sig, jni_str};
 use serde::de::DeserializeOwned;
 
+use crate::discovery::target::EMBEDDED_JVM_THREAD;
 use crate::model::status::{Problem, Reason};
-
-/// Marks a process as jvmtap, so that another jvmtap does not take its embedded JVM for a target.
-pub const EMBEDDED_JVM_THREAD: &str = "jvmtap-bridge";
 
 const CLASSES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/bridge.rs"));
 const OPTION_VARIABLES: [&str; 3] = ["JAVA_TOOL_OPTIONS", "_JAVA_OPTIONS", "JDK_JAVA_OPTIONS"];

@@ -8,6 +8,7 @@ use super::Session;
 use super::threads::ask;
 use crate::clock;
 use crate::discovery::target::Target;
+use crate::discovery::tasks::Tasks;
 use crate::model::pauses::kinds;
 use crate::model::profile::StackSample;
 use crate::model::reading::ThreadState;
@@ -15,7 +16,6 @@ use crate::model::status::Problem;
 use crate::model::text::{Text, clean_up_to};
 use crate::model::threads::roster::Roster;
 use crate::model::{JavaId, MILLISECOND, Nanos, Tid};
-use crate::source::kernel::Tasks;
 use crate::source::perfdata::CountersFile;
 
 const THREADS_A_SAMPLE: usize = 8;

@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::{Figure, Session};
 use crate::clock;
+use crate::discovery::tasks::Tasks;
 use crate::model::reading::{Activity, LockWait, ThreadInfo, ThreadState};
 use crate::model::status::Problem;
 use crate::model::text::clean;
@@ -15,7 +16,6 @@ use crate::model::threads::deadlock::{self, Cycle, Deadlocked};
 use crate::model::threads::matching::Bracket;
 use crate::model::threads::roster::Roster;
 use crate::model::{JavaId, Nanos, Tid};
-use crate::source::kernel::Tasks;
 
 const BEAN: &str = "java.lang:type=Threading";
 /// Bounds the embedded JVM's memory, the time for which JDK 8 holds its thread list locked, and overspending.

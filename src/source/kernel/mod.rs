@@ -1,7 +1,6 @@
 //! What the kernel knows of a process. None of it involves the target.
 
 mod cgroup;
-mod tasks;
 
 use std::io;
 
@@ -10,8 +9,8 @@ use procfs::process::{LimitValue, Limits};
 use rustix::fs::{Dir, OFlags};
 
 pub use self::cgroup::Cgroup;
-pub use self::tasks::Tasks;
 use crate::discovery::process::Process;
+use crate::discovery::tasks::numbered_entries;
 use crate::model::Nanos;
 use crate::model::reading::ProcessFigures;
 
@@ -41,9 +40,4 @@ fn count_fds(process: &Process) -> io::Result<u64> {
         0 => Ok(numbered_entries(Dir::new(dir)?)?.len() as u64),
         count => Ok(count),
     }
-}
-
-pub fn numbered_entries(dir: Dir) -> io::Result<Vec<i32>> {
-    let number = |entry: rustix::fs::DirEntry| entry.file_name().to_str().ok()?.parse().ok();
-    Ok(dir.filter_map(|entry| entry.map(number).transpose()).collect::<Result<_, _>>()?)
 }

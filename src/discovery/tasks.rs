@@ -8,7 +8,7 @@ use procfs::FromRead;
 use procfs::process::Stat;
 use rustix::fs::{Dir, Mode, OFlags, openat};
 
-use crate::discovery::process::Process;
+use super::process::Process;
 use crate::model::{Nanos, Tid};
 
 pub struct Tasks {
@@ -27,7 +27,7 @@ impl Tasks {
 
     /// Oldest first. A thread that ends during the listing can make the kernel skip another.
     pub fn list(&self) -> io::Result<Vec<Tid>> {
-        super::numbered_entries(Dir::read_from(&self.dir)?)
+        numbered_entries(Dir::read_from(&self.dir)?)
     }
 
     pub fn clock(&self, tid: Tid) -> io::Result<Nanos> {
@@ -68,4 +68,9 @@ impl Tasks {
         let length = rustix::io::read(file, &mut *buffer)?;
         Ok(String::from_utf8_lossy(&buffer[..length]))
     }
+}
+
+pub fn numbered_entries(dir: Dir) -> io::Result<Vec<i32>> {
+    let number = |entry: rustix::fs::DirEntry| entry.file_name().to_str().ok()?.parse().ok();
+    Ok(dir.filter_map(|entry| entry.map(number).transpose()).collect::<Result<_, _>>()?)
 }
