@@ -162,6 +162,17 @@ fn a_missing_command_gives_127() {
     assert!(outcome.stderr.contains("no-such-command") && !outcome.mentions("hunter2"), "{outcome:#?}");
 }
 
+#[test]
+fn a_missing_command_leaves_no_report_and_keeps_an_earlier_one() {
+    let folder = scratch();
+    let path = folder.path().join("report.json");
+    let fail = || jvmtap(&["run", "--json", path.to_str().unwrap(), "--", "no-such-command"]).finish();
+    assert!(fail().code == Some(127) && !path.exists());
+    fs::write(&path, "earlier").unwrap();
+    fail();
+    assert_eq!(fs::read_to_string(&path).unwrap(), "earlier");
+}
+
 /// Finding out afterwards would lose the measurement of a long job.
 #[test]
 fn refuses_a_report_that_it_cannot_write_before_it_runs_anything() {

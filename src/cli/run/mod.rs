@@ -1,9 +1,9 @@
 //! `jvmtap run`: runs a command as if jvmtap were not there, and then says where its CPU went.
 
 mod report;
+mod report_file;
 
 use std::ffi::OsString;
-use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
@@ -11,7 +11,6 @@ use std::process::{Child, Command, ExitCode, ExitStatus};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
 use clap::Args;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::signal::{SigSet, Signal, kill};
@@ -20,6 +19,7 @@ use nix::sys::time::TimeValLike;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use self::report::{Report, Usage};
+use self::report_file::ReportFile;
 use super::JavaVariables;
 use crate::clock;
 use crate::config::Settings;
@@ -55,16 +55,7 @@ pub fn run(
     Arguments { json, command, settings }: Arguments,
     java_variables: JavaVariables,
 ) -> anyhow::Result<ExitCode> {
-    // Opened first, so that a bad path costs no run; emptied last, so that a failed run costs no earlier report.
-    let open = |path: PathBuf| {
-        OpenOptions::new()
-            .write(true)
-            .create(true)
-            .truncate(false)
-            .open(&path)
-            .with_context(|| format!("cannot write {}", path.display()))
-    };
-    let json = json.map(open).transpose()?;
+    let json = json.map(ReportFile::open).transpose()?;
     let program = clean(&Path::new(&command[0]).file_name().unwrap_or_default().to_string_lossy());
     let started = clock::now();
     let mut child = match Command::new(&command[0]).args(&command[1..]).envs(java_variables).spawn() {
@@ -103,7 +94,7 @@ pub fn run(
         Report::new(program, exit_code, usage, &jvms.iter().filter_map(|jvm| jvm.last_snapshot()).collect::<Vec<_>>());
     // The command's status matters more than the report, so a failure to write does not replace it.
     write!(io::stderr(), "{report}").ok();
-    if let Some(Err(error)) = json.map(|file| write_json(file, &report)) {
+    if let Some(Err(error)) = json.map(|file| file.write(&report)) {
         writeln!(io::stderr(), "error: cannot write the JSON report: {error}").ok();
         return Ok(exit_code.max(1).into());
     }
@@ -132,11 +123,4 @@ fn wait(child: &mut Child, signals: &SignalFd, fleet: &Fleet) -> anyhow::Result<
             }
         }
     }
-}
-
-fn write_json(mut file: File, report: &Report) -> io::Result<()> {
-    if file.metadata()?.is_file() {
-        file.set_len(0)?;
-    }
-    writeln!(file, "{}", serde_json::to_string_pretty(report)?)
 }
