@@ -9,6 +9,7 @@ use jvmtap::fuzzing;
 static CHECK: LazyLock<fn(&[u8])> = LazyLock::new(|| match std::env::var("PARSER").as_deref() {
     Ok("counters_file") => fuzzing::counters_file,
     Ok("thread_dump") => fuzzing::thread_dump,
+    Ok("heap_report") => fuzzing::heap_report,
     Ok("gc_log") => fuzzing::gc_log,
     Ok("spans") => fuzzing::spans,
     Ok("spans_in_json") => fuzzing::spans_in_json,

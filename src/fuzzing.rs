@@ -6,7 +6,7 @@ use prost::Message;
 use crate::model::timeline::{Logged, Overlap, PauseOverlap};
 use crate::otlp::Signal;
 use crate::relay::{json, spans, wire};
-use crate::source::attach::dump;
+use crate::source::attach::{dump, memory};
 use crate::source::gclog::lines::LineReader;
 use crate::source::perfdata::format::Index;
 
@@ -24,6 +24,17 @@ pub fn thread_dump(bytes: &[u8]) {
     for name in dump::thread_names(bytes).expect("a slice can be read").values() {
         assert!(!name.contains(char::is_control));
     }
+}
+
+/// A JVM without limits always has room, and a higher limit never leaves less.
+pub fn heap_report(bytes: &[u8]) {
+    let report = String::from_utf8_lossy(bytes);
+    let check = |flag: &str| {
+        memory::check_room(|command, _| Ok(if command == "printflag" { flag } else { &report }.to_owned()))
+    };
+    assert!(check("-XX:Limit=18446744073709551615").is_ok());
+    assert!(check("-XX:Limit=67108864").is_err() || check("-XX:Limit=134217728").is_ok());
+    check(&report).ok();
 }
 
 pub fn gc_log(bytes: &[u8]) {
@@ -71,9 +82,14 @@ mod tests {
         #![proptest_config(crate::model::seeded())]
         #[test]
         fn every_parser_withstands_noise(bytes in prop::collection::vec(any::<u8>(), 0..64)) {
-            for check in [counters_file, thread_dump, gc_log, spans, spans_in_json] {
+            for check in [counters_file, thread_dump, heap_report, gc_log, spans, spans_in_json] {
                 check(&bytes);
             }
+        }
+
+        #[test]
+        fn a_heap_report_may_hold_any_numbers(report in "((used|to space|\nMetaspace|committed|[0-9]{1,21}[KMG]),? ){0,12}") {
+            heap_report(report.as_bytes());
         }
     }
 }

@@ -1,7 +1,9 @@
 //! `jvmtap doctor`.
 
+use std::io::Write;
+
 use crate::support::once::{Outcome, jvmtap};
-use crate::support::{Jvm, NOBODY, Process, Sandbox, Tap, TapBuilder, command, needs};
+use crate::support::{Jvm, NOBODY, Process, Sandbox, Tap, TapBuilder, command, needs, wait_until};
 
 const SOURCES: [&str; 4] = ["kernel", "perfdata", "attach", "jmx"];
 
@@ -56,6 +58,17 @@ fn tells_another_user_whom_to_run_as() {
     let outcome = doctor(jvm.pid).sandbox(Sandbox::default().user(NOBODY)).finish();
     assert!(is_ok(&outcome, "kernel") && !is_ok(&outcome, "attach"), "{outcome:#?}");
     assert!(outcome.stdout.contains("uid and gid"), "{outcome:#?}");
+}
+
+#[test]
+fn ends_quietly_when_its_reader_has_gone() {
+    let jvm = Jvm::builder().start();
+    // Its reader is closed at once, but a child that another test forks could hold that open for a moment.
+    let (_, writer) = std::io::pipe().unwrap();
+    wait_until("the pipe to break", || (&writer).write(b"x").is_err());
+    let mut doctor = command(env!("CARGO_BIN_EXE_jvmtap"));
+    let output = doctor.args(["doctor", "--mode=passive", &jvm.pid.to_string()]).stdout(writer).output().unwrap();
+    assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
 }
 
 #[test]

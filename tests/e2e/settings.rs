@@ -73,6 +73,19 @@ fn a_bad_value_is_refused_and_named() {
     assert_refused(with_file(&folder, "broken.toml", "pid = ["), "broken.toml");
 }
 
+#[test]
+fn an_empty_list_of_pids_does_not_select_every_jvm() {
+    let folder = scratch();
+    assert_refused(with_file(&folder, "jvmtap.yaml", "pid: []"), "empty list");
+    assert_refused(with_file(&folder, "jvmtap.toml", "pid = []"), "empty list");
+}
+
+#[test]
+fn span_stacks_without_spans_gets_a_warning() {
+    let mut tap = Tap::matching(&unique_tag()).set("--span-stacks", "true").start();
+    tap.process.wait_for("the warning", |process| process.stderr().contains("set --otlp-endpoint").then_some(()));
+}
+
 /// Kubernetes sets these in every pod beside a Service named jvmtap.
 #[test]
 fn service_variables_do_not_stop_start_up() {

@@ -2,7 +2,7 @@
 
 pub mod dump;
 mod guard;
-mod memory;
+pub mod memory;
 mod ownership;
 mod socket;
 mod trigger;
