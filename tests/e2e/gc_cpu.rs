@@ -22,7 +22,10 @@ fn assert_matches_gc_threads(tap: &mut Tap, jvm: &Jvm, collector: Collector) -> 
 
 fn check_accuracy(jdk: &Jdk, collector: Collector) {
     let deduplication: &[&str] = if collector == Collector::G1 { &["-XX:+UseStringDeduplication"] } else { &[] };
-    let mut jvm = Jvm::on(jdk).collector(collector).flags(deduplication).start();
+    assert_accurate(Jvm::on(jdk).collector(collector).flags(deduplication).start(), collector);
+}
+
+fn assert_accurate(mut jvm: Jvm, collector: Collector) {
     // The figure counts from the JVM's start, not from jvmtap's.
     jvm.exercise_gc();
     let mut tap = Tap::watching(&jvm).set("--jmx-interval", "1s").start();
@@ -30,7 +33,7 @@ fn check_accuracy(jdk: &Jdk, collector: Collector) {
     jvm.exercise_gc();
 
     let scrape = assert_matches_gc_threads(&mut tap, &jvm, collector);
-    if jdk.major < 26 {
+    if jvm.jdk.major < 26 {
         assert_eq!(scrape.gc_cpu_source(), Some("threads"));
     }
     assert!(scrape.value(PROCESS_CPU) <= procfs::process_cpu_seconds(jvm.pid) + 0.03);
@@ -81,6 +84,23 @@ mod matches_the_gc_threads {
         jdk25_zgc: "25", Z;
         jdk25_shenandoah: "25", Shenandoah;
         jdk25_generational_shenandoah: "25", GenerationalShenandoah;
+    });
+}
+
+mod matches_the_gc_threads_under_the_kernel_names_of_jdk_26 {
+    use super::*;
+
+    fn check(jdk: &Jdk, collector: Collector) {
+        // Only threads that run already can be renamed.
+        let all_at_once = ["-XX:-UseDynamicNumberOfGCThreads", "-XX:-UseDynamicNumberOfCompilerThreads"];
+        let mut jvm = Jvm::on(jdk).collector(collector).flags(&all_at_once).start();
+        assert!(jvm.send("shorten-names")[0] >= 5.0);
+        assert_accurate(jvm, collector);
+    }
+
+    on_each!(check {
+        g1: "25", G1;
+        shenandoah: "25", Shenandoah;
     });
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::kernel_name;
 use super::pools::fold;
 use super::role::Role;
 use crate::model::text::Text;
@@ -64,7 +65,7 @@ fn candidates<'a>(task: &Bracket, sorted: &'a [JavaClock]) -> Vec<&'a JavaClock>
     let from = sorted.partition_point(|thread| thread.cpu < task.before);
     let inside = sorted[from..].iter().take_while(|thread| thread.cpu <= task.after);
     // The kernel's name is only a tie-breaker: it is stale for a thread that another one renamed.
-    let (alike, unlike): (Vec<_>, Vec<_>) = inside.partition(|thread| thread.name.starts_with(&task.name));
+    let (alike, unlike): (Vec<_>, Vec<_>) = inside.partition(|thread| kernel_name::fits(&task.name, &thread.name));
     if alike.is_empty() { unlike } else { alike }
 }
 

@@ -2,6 +2,7 @@
 
 pub mod busiest;
 pub mod deadlock;
+pub mod kernel_name;
 pub mod matching;
 mod naming;
 pub mod pools;

@@ -26,12 +26,15 @@ pub enum Role {
 const PATTERNS: &[(Role, &str)] = &[
     (Role::PauseWorker, r"^((Par)?GC Thread#\d+|GC task thread#.*|Gang worker#\d+ \(Parallel GC Threads\))$"),
     (Role::ConcurrentWorker, r"^(G1 (Conc|Marker)#\d+|CMS Thread#\d+|Gang worker#\d+.*)$"),
-    (Role::ConcurrentWorker, r"^([ZX]Worker(Young|Old)?#\d+|Shenandoah (GC T|Conc).*)$"),
-    (Role::GcService, r"^G1 (Main (Marker|Conc.*)|Refine#\d+|Refine (Work|Cont).*|Concurrent R.*)$"),
+    (Role::ConcurrentWorker, r"^([ZX]Worker(Young|Old)?#\d+|Shenandoah (GC T|Conc).*|ShenWorker#\d+)$"),
+    (Role::GcService, r"^G1 (Main (Marker|Conc.*)|Refine#\d+|Refine Cont.*|Refinement W.*|Concurrent R.*)$"),
     (Role::GcService, r"^G1 (Young RemSet.*|Service)$"),
     (Role::GcService, r"^(CMS Main Thread|Concurrent Mark(-Sweep GC Thread)?)$"),
     (Role::GcService, r"^([ZX](Driver(Minor|Major)?|Director|Stat|Unmapper|Uncommitter(#\d+)?)|RuntimeWorker#\d+)$"),
-    (Role::GcService, r"^(Shenandoah ?(Cont|Regu|Unco).*|Safepoint Clean(up Thread.*)?)$"),
+    (
+        Role::GcService,
+        r"^(Shenandoah ?(Cont|Regu|Unco).*|Shen(Control|Regulator|Uncommit)|Safepoint Clean(up Thread.*)?)$",
+    ),
     (Role::GcService, r"^((G1 )?StrDedup|StringDedup(Proc|Thre).*|String Deduplic.*)$"),
     // On JDK 8, a G1 refinement thread that starts before it has been given its name.
     (Role::GcService, r"^Unknown Thread$"),
@@ -81,7 +84,8 @@ mod tests {
     fn collectors_threads_are_known_by_kernel_name_and_by_dump_name() {
         let names = "ParGC Thread#1|GC Thread#12|CMS Main Thread|CMS Thread#0|G1 Main Marker|G1 Marker#0|G1 Conc#1|\
             G1 Refine#3|G1 Young RemSet|G1 Service|ZWorker#0|ZWorkerYoung#1|ZWorkerOld#0|ZDriverMinor|XDirector|\
-            ZUncommitter#0|RuntimeWorker#1|Shenandoah GC T|Shenandoah Cont|G1 StrDedup|StrDedup|StringDedupProc|\
+            ZUncommitter#0|RuntimeWorker#1|Shenandoah GC T|Shenandoah Cont|ShenWorker#3|ShenControl|\
+            G1 StrDedup|StrDedup|StringDedupProc|\
             StringDedupThre|GC task thread#0 (ParallelGC)|Gang worker#1 (Parallel GC Threads)|\
             Concurrent Mark-Sweep GC Thread|G1 Main Concurrent Mark GC Thread|G1 Concurrent Refinement Thread#2|\
             String Deduplication Thread";
