@@ -7,7 +7,7 @@ use rustix::process::Signal;
 use serde_json::Value;
 
 use crate::support::once::{Outcome, class_path, jvmtap};
-use crate::support::{Jdk, TapBuilder, assert_near, needs, procfs, scratch, wait_until};
+use crate::support::{Jdk, TapBuilder, assert_near, command, needs, procfs, run, scratch, wait_until};
 
 fn shell(script: &str) -> TapBuilder {
     jvmtap(&["run", "--", "sh", "-c", script])
@@ -98,6 +98,21 @@ fn a_command_without_a_jvm_has_only_a_total() {
     assert!(number(&report, "/cpu/total/seconds") < 1.0);
     assert!(report["cpu"]["gc"].is_null() && report["pauses"].is_null(), "{report:#}");
     assert_eq!(report["jvms"], Value::Array(Vec::new()));
+}
+
+/// A container's entry point often ends in `exec`, and the process then inherits the total of the shell's children.
+#[test]
+fn leaves_out_what_a_shell_ran_before_it_became_jvmtap() {
+    let script = r#"(ulimit -t 1; while :; do :; done); exec "$0" run --json /dev/stdout -- true"#;
+    let report = run(command("sh").args(["-c", script, env!("CARGO_BIN_EXE_jvmtap")]));
+    assert!(number(&serde_json::from_str(&report).unwrap(), "/cpu/total/seconds") < 0.5, "{report}");
+}
+
+#[test]
+fn a_report_to_standard_output_follows_the_commands_own() {
+    let outcome = jvmtap(&["run", "--json", "/dev/stdout", "--", "echo", "first"]).finish().succeeded();
+    let report: Value = serde_json::from_str(outcome.stdout.strip_prefix("first\n").unwrap()).unwrap();
+    assert_eq!(report["program"], "echo");
 }
 
 #[track_caller]

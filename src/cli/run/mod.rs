@@ -7,16 +7,16 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitCode, ExitStatus};
+use std::process::{Child, Command, ExitCode};
 use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
-use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use nix::sys::time::TimeValLike;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
+use wait4::{ResUse, Wait4};
 
 use self::report::{Report, Usage};
 use self::report_file::ReportFile;
@@ -24,7 +24,6 @@ use super::JavaVariables;
 use crate::clock;
 use crate::config::Settings;
 use crate::discovery::Selection;
-use crate::model::Nanos;
 use crate::model::text::clean;
 use crate::observer::{Fleet, Observed, Options, Supervisor};
 
@@ -82,14 +81,14 @@ pub fn run(
     };
     let fleet = Arc::<Fleet>::default();
     let supervisor = Supervisor::start(fleet.clone(), selection, options)?;
-    let (status, jvms) = wait(&mut child, &signals, &fleet)?;
+    let jvms = follow(&child, &signals, &fleet)?;
+    // Not the total of all children, which includes those of a shell that this process has replaced.
+    let ResUse { status, rusage: used } = child.wait4()?;
     let wall = clock::now() - started;
-    let used = getrusage(UsageWho::RUSAGE_CHILDREN)?;
     supervisor.shut_down();
 
     let exit_code = status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)) as u8;
-    let cpu = (used.user_time() + used.system_time()).num_nanoseconds() as Nanos;
-    let usage = Usage { wall, cpu, peak_resident_bytes: used.max_rss() as u64 * 1024 };
+    let usage = Usage { wall, cpu: clock::nanos(used.utime + used.stime), peak_resident_bytes: used.maxrss };
     let report =
         Report::new(program, exit_code, usage, &jvms.iter().filter_map(|jvm| jvm.last_snapshot()).collect::<Vec<_>>());
     // The command's status matters more than the report, so a failure to write does not replace it.
@@ -101,15 +100,16 @@ pub fn run(
     Ok(exit_code.into())
 }
 
-/// Returns how the command ended, and every JVM that was seen under it.
-fn wait(child: &mut Child, signals: &SignalFd, fleet: &Fleet) -> anyhow::Result<(ExitStatus, Vec<Arc<Observed>>)> {
+/// Passes signals on until the command has ended, and returns every JVM that was seen under it.
+fn follow(child: &Child, signals: &SignalFd, fleet: &Fleet) -> anyhow::Result<Vec<Arc<Observed>>> {
     let mut seen: Vec<Arc<Observed>> = Vec::new();
     loop {
         let new: Vec<_> =
             fleet.jvms().into_iter().filter(|jvm| !seen.iter().any(|known| Arc::ptr_eq(known, jvm))).collect();
         seen.extend(new);
-        if let Some(status) = child.try_wait()? {
-            return Ok((status, seen));
+        let only_look = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        if waitid(WaitId::Pid(Pid::from_child(child)), only_look)?.is_some() {
+            return Ok(seen);
         }
         poll(&mut [PollFd::new(signals, PollFlags::IN)], Some(&WAIT_STEP)).ok();
         while let Some(received) = signals.read_signal()? {

@@ -3,6 +3,8 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use anyhow::Context;
@@ -25,13 +27,22 @@ impl ReportFile {
     }
 
     pub fn write(mut self, report: &Report) -> io::Result<()> {
-        if self.file.metadata()?.is_file() {
+        // Given as /dev/stdout or by name, the file may hold the command's own output.
+        if let Some(stream) = own_stream_to(&self.file) {
+            self.file = stream;
+        } else if self.file.metadata()?.is_file() {
             self.file.set_len(0)?;
         }
         writeln!(self.file, "{}", serde_json::to_string_pretty(report)?)?;
         self.is_placeholder = false;
         Ok(())
     }
+}
+
+fn own_stream_to(file: &File) -> Option<File> {
+    let identity = |file: &File| file.metadata().map(|metadata| (metadata.dev(), metadata.ino())).ok();
+    let streams = [io::stdout().as_fd().try_clone_to_owned(), io::stderr().as_fd().try_clone_to_owned()];
+    streams.into_iter().flatten().map(File::from).find(|stream| identity(stream) == identity(file))
 }
 
 impl Drop for ReportFile {
