@@ -68,7 +68,7 @@ pub struct History {
     /// How many totals there have ever been.
     added: usize,
     /// The last two thread reports that lie a step apart.
-    reports: VecDeque<(Nanos, Arc<ThreadReport>)>,
+    reports: VecDeque<Arc<ThreadReport>>,
 }
 
 impl History {
@@ -79,8 +79,8 @@ impl History {
             self.added += 1;
             self.totals.retain(|totals| totals.at + REACH >= at);
         }
-        if self.reports.back().is_none_or(|(then, report)| at >= then + STEP && !Arc::ptr_eq(report, &jvm.threads)) {
-            self.reports.push_back((at, jvm.threads.clone()));
+        if self.reports.back().is_none_or(|last| jvm.threads.read_at >= last.read_at + STEP) {
+            self.reports.push_back(jvm.threads.clone());
             self.reports.drain(..self.reports.len().saturating_sub(2));
         }
     }
@@ -113,17 +113,29 @@ impl History {
     }
 
     fn busiest(&self, clocks: fn(&ThreadReport) -> Vec<(Text, i64, Nanos)>) -> Vec<(Text, f64)> {
-        let (Some((then, earlier)), Some((now, later))) = (self.reports.front(), self.reports.get(1)) else {
+        let (Some(earlier), Some(later)) = (self.reports.front(), self.reports.get(1)) else {
             return Vec::new();
         };
-        let earlier = clocks(earlier);
+        let (length, earlier) = (later.read_at - earlier.read_at, clocks(earlier));
         let rate = |(name, id, cpu): (Text, i64, Nanos)| {
             let (.., before) = earlier.iter().find(|old| old.0 == name && old.1 == id)?;
-            let cores = cpu.saturating_sub(*before) as f64 / (now - then) as f64;
+            let cores = cpu.saturating_sub(*before) as f64 / length as f64;
             (cores >= IDLE_CORES).then_some((name, cores))
         };
         let mut rates: Vec<_> = clocks(later).into_iter().filter_map(rate).collect();
         rates.sort_by(|a, b| b.1.total_cmp(&a.1));
         rates
     }
+}
+
+#[test]
+fn a_pools_cores_are_over_the_time_between_its_scans() {
+    let mut history = History::default();
+    // Each scan is first published some time after it.
+    for (read_at, taken_at) in [(SECOND, SECOND * 18 / 10), (3 * SECOND, 3 * SECOND)] {
+        let totals = super::threads::pools::PoolTotals { cpu: Some(read_at), allocated: None };
+        let threads = ThreadReport { read_at, pools: [("busy".into(), totals)].into(), ..ThreadReport::default() };
+        history.add(&Snapshot { taken_at, threads: Arc::new(threads), ..Snapshot::default() });
+    }
+    assert_eq!(history.busiest_pools(), [("busy".into(), 1.0)]);
 }

@@ -14,24 +14,27 @@ pub struct WarmUp {
     samples: VecDeque<(Nanos, Nanos)>,
     /// `None` until there is enough to tell from.
     is_raised: Option<bool>,
+    /// Whether the first reading can tell, because the whole life so far fits the window.
+    saw_start: bool,
     /// Until when the compilers may be busy with jvmtap's own attach.
     excused_until: Nanos,
 }
 
 impl WarmUp {
     pub fn new(jvm_started: Nanos, limit: Nanos, now: Nanos) -> Self {
-        let start_is_recent = now.saturating_sub(jvm_started) <= WINDOW;
+        let saw_start = now.saturating_sub(jvm_started) <= WINDOW;
         Self {
             ends_at_latest: jvm_started + limit,
-            samples: start_is_recent.then_some((jvm_started, 0)).into_iter().collect(),
+            samples: saw_start.then_some((jvm_started, 0)).into_iter().collect(),
             is_raised: None,
+            saw_start,
             excused_until: 0,
         }
     }
 
     /// The management agent gives the compilers work, which must not raise the gauge and so mute alerts.
     pub fn excuse_attaching(&mut self, now: Nanos) {
-        if self.is_raised == Some(false) {
+        if !self.is_raised.unwrap_or(self.saw_start) {
             self.excused_until = now + WINDOW;
         }
     }
@@ -42,7 +45,7 @@ impl WarmUp {
         }
         if now < self.excused_until {
             self.samples = [(now, jit_cpu)].into();
-            return Some(false);
+            return self.is_raised;
         }
         self.samples.push_back((now, jit_cpu));
         while self.samples.get(1).is_some_and(|&(at, _)| at + WINDOW <= now) {
@@ -70,6 +73,14 @@ mod tests {
         assert_eq!(raised(|at| at.min(20)), Some(29));
         assert_eq!(raised(|at| at), Some(59));
         assert_eq!(raised(|_| 0), None);
+    }
+
+    #[test]
+    fn it_is_unknown_until_an_attach_that_came_at_once_has_settled() {
+        let mut warm_up = WarmUp::new(0, 60 * SECOND, 20 * SECOND);
+        warm_up.excuse_attaching(20 * SECOND);
+        let readings: Vec<_> = (20..40).map(|at| warm_up.observe(at * SECOND, at.min(23) * SECOND)).collect();
+        assert_eq!(readings, [[None; 10], [Some(false); 10]].concat());
     }
 
     #[test]

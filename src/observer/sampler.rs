@@ -17,7 +17,7 @@ use crate::model::ledger::Ledger;
 use crate::model::reading::TaskReading;
 use crate::model::status::{Problem, Reason, Source, Status};
 use crate::model::threads::role;
-use crate::model::threads::table::ThreadTable;
+use crate::model::threads::table::{ThreadReport, ThreadTable};
 use crate::model::warm_up::WarmUp;
 use crate::model::{MILLISECOND, Nanos, SECOND, Tid};
 use crate::source::kernel::{self, Cgroup};
@@ -299,7 +299,8 @@ impl Sampler {
             .is_none_or(|status| status.problem().is_none_or(|problem| problem.reason.is_passing()));
         let longest_hold = 2 * clock::nanos(self.options.jmx_interval) + 15 * SECOND;
         let hold_after = names_expected.then(|| clock::now().saturating_sub(longest_hold));
-        self.ledger.current.threads = Arc::new(self.ledger.threads.report(hold_after));
+        let report = ThreadReport { read_at: self.ledger.current.taken_at, ..self.ledger.threads.report(hold_after) };
+        self.ledger.current.threads = Arc::new(report);
     }
 
     fn read_counters(&mut self) {

@@ -108,12 +108,13 @@ fn print_once(fleet: &Fleet, stop: &Stop, advice: &str) -> anyhow::Result<()> {
         cells.iter().zip(widths).map(|(cell, width)| format!("{cell:>width$}")).collect::<Vec<_>>().join(" ")
     };
     let mut out = std::io::stdout().lock();
+    writeln!(out, "CPU in cores, over the last {PLAIN_READING:?}")?;
     writeln!(out, "{}", line(HEADINGS.map(str::to_owned)))?;
     jvms.iter().try_for_each(|jvm| writeln!(out, "{}", line(cells(jvm))))?;
     for jvm in &jvms {
         writeln!(out, "\n{} (pid {})", jvm.jvm.identity.name, jvm.jvm.identity.pid)?;
         for (heading, busiest) in [("pools", &jvm.pools), ("threads", &jvm.threads)] {
-            writeln!(out, "  busiest {heading}, in cores")?;
+            writeln!(out, "  busiest {heading} of the last second, in cores")?;
             busiest
                 .iter()
                 .take(8)

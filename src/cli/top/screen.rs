@@ -42,8 +42,8 @@ pub fn draw(frame: &mut Frame<'_>, jvms: &[Overview], chosen: usize, advice: &st
     draw_chart(frame, left, "GC share", Color::LightRed, jvm, Rates::gc_share);
     draw_chart(frame, right, "Time paused", Color::Magenta, jvm, Rates::paused_share);
     let [left, right] = halves(busiest);
-    draw_busiest(frame, left, "Busiest pools", &jvm.pools);
-    draw_busiest(frame, right, "Busiest threads", &jvm.threads);
+    draw_busiest(frame, left, "Busiest pools, last second", &jvm.pools);
+    draw_busiest(frame, right, "Busiest threads, last second", &jvm.threads);
     frame.render_widget(Paragraph::new(remarks.join("\n")).yellow().wrap(Wrap { trim: true }), notes);
     frame.render_widget(Line::from(" ↑↓ choose a JVM   q quit").dark_gray(), keys);
 }

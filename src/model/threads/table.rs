@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::busiest::{Busiest, BusyThread, ThreadKey};
 use super::deadlock::Deadlocked;
+use super::kernel_name;
 use super::naming::Renames;
 use super::pools::{PoolTotals, Pools, UNATTRIBUTED, fold};
 use super::role::Role;
@@ -13,7 +14,6 @@ use crate::model::reading::{TaskReading, ThreadState};
 use crate::model::text::{Text, clean};
 use crate::model::{JavaId, Nanos, SECOND, Tid};
 
-const KERNEL_NAME_BYTES: usize = 15;
 /// A task that has not run for this long is read only when the process's clock shows that others are not enough.
 const COLD_AFTER: Nanos = 60 * SECOND;
 
@@ -25,6 +25,8 @@ pub struct ThreadLimits {
 
 #[derive(Clone, Debug, Default)]
 pub struct ThreadReport {
+    /// When the clocks were read, which may be long before the snapshot that holds them.
+    pub read_at: Nanos,
     pub pools: BTreeMap<Text, PoolTotals>,
     pub pool_states: BTreeMap<(Text, ThreadState), u64>,
     /// Absent without JMX.
@@ -282,7 +284,7 @@ impl ThreadTable {
             Role::VmThread if *self.vm_thread.get_or_insert(tid) != tid => Role::Application,
             role => role,
         };
-        let cut = from_kernel(naming) && name.len() >= KERNEL_NAME_BYTES;
+        let cut = from_kernel(naming) && name.len() >= kernel_name::BYTES;
         task.vague = from_kernel(naming) && !role.is_hidden_from_java() && (cut || name == self.process_name);
         task.name = if renamed_itself { task.renames.steady(&task.name, clean(name)) } else { clean(name) };
         task.pool = fold(&task.name, cut);
