@@ -26,14 +26,14 @@ pub fn thread_dump(bytes: &[u8]) {
     }
 }
 
-/// A JVM without limits always has room, and a higher limit never leaves less.
+/// A higher limit never leaves a JVM less room.
 pub fn heap_report(bytes: &[u8]) {
     let report = String::from_utf8_lossy(bytes);
     let check = |flag: &str| {
         memory::check_room(|command, _| Ok(if command == "printflag" { flag } else { &report }.to_owned()))
     };
-    assert!(check("-XX:Limit=18446744073709551615").is_ok());
-    assert!(check("-XX:Limit=67108864").is_err() || check("-XX:Limit=134217728").is_ok());
+    let limits = [1 << 26, 1 << 27, u64::MAX];
+    assert!(limits.map(|limit| check(&format!("-XX:Limit={limit}")).is_ok()).is_sorted());
     check(&report).ok();
 }
 
@@ -88,7 +88,7 @@ mod tests {
         }
 
         #[test]
-        fn a_heap_report_may_hold_any_numbers(report in "((used|to space|\nMetaspace|committed|[0-9]{1,21}[KMG]),? ){0,12}") {
+        fn a_heap_report_may_hold_any_numbers(report in "((used|to space|\nMetaspace|\nclass space|committed|reserved|[0-9]{1,21}[KMG]),? ){0,12}") {
             heap_report(report.as_bytes());
         }
     }

@@ -52,7 +52,10 @@ fn examine(target: &Target, options: &Options) -> [(&'static str, Verdict); 5] {
     let running = link::published_address(target).is_some();
     let jmx = permitted.and_then(|()| link::offers_jmx(target)).and_then(|()| match running {
         true => Ok("the management agent is running already"),
-        false => attach.clone().map(|_| "attaching will start the management agent, if the JVM has the memory for it"),
+        false => attach
+            .clone()
+            .and_then(|_| attach::may_start_agent(target))
+            .map(|()| "attaching will start the management agent, if the heap has room for it"),
     });
     let clocks = Tasks::open(&target.process).and_then(|tasks| tasks.clock(target.process.pid));
     let kernel =

@@ -108,7 +108,13 @@ reasons! {
         "Add the jdk.management.agent module to its runtime."
     ShortOfMemory "short_of_memory"
         "the JVM has too little free memory to start the management agent safely"
-        "jvmtap looks again from time to time. If this lasts, raise `-Xmx` or `-XX:MaxMetaspaceSize`."
+        "jvmtap looks again from time to time. If this lasts, raise the limit that the log names: `-Xmx`, `-XX:MaxMetaspaceSize`, `-XX:CompressedClassSpaceSize` or the container's memory."
+    ShortOfThreads "short_of_threads"
+        "the JVM is too near a limit on threads to be attached to safely"
+        "jvmtap looks again from time to time. If this lasts, raise `ulimit -u` or `pids.max` (`TasksMax` in systemd, `--pids-limit` in Docker)."
+    RuntimeReplaced "runtime_replaced"
+        "the JVM's runtime was upgraded or removed on disk, so it cannot load the management agent safely"
+        "Restart the JVM."
     NoVmLog "no_vm_log"
         "JDK 8 has no `VM.log` command, so pauses come from the other sources"
         "Use `--gc-events auto`."
@@ -128,6 +134,25 @@ impl Reason {
 
     pub fn is_passing(self) -> bool {
         matches!(self, Self::TooYoung | Self::Starting)
+    }
+
+    /// Whether trying again is pointless while the JVM lives.
+    pub fn is_final(self) -> bool {
+        matches!(
+            self,
+            Self::AttachDisabled
+                | Self::NoJavaRuntime
+                | Self::NoManagementAgent
+                | Self::OtherNetworkNamespace
+                | Self::PermissionDenied
+                | Self::RuntimeReplaced
+                | Self::SocketDeleted
+        )
+    }
+
+    /// Whether attaching worked, and jvmtap chose not to start the management agent.
+    pub fn concerns_only_the_agent(self) -> bool {
+        matches!(self, Self::ShortOfMemory | Self::RuntimeReplaced)
     }
 
     pub fn because(self, detail: impl fmt::Display) -> Problem {

@@ -153,7 +153,7 @@ impl<'a> Link<'a> {
                 let longer = (retry * 2).min(SLOWEST_RETRY);
                 std::mem::replace(&mut retry, longer)
             };
-            if is_final(problem.reason) || !self.observed.stop.sleep(wait) {
+            if problem.reason.is_final() || !self.observed.stop.sleep(wait) {
                 return;
             }
         }
@@ -202,19 +202,9 @@ impl<'a> Link<'a> {
         offers_jmx(self.target)?;
         let address = self.attacher.connector_address();
         match &address {
-            Err(problem) if problem.reason != Reason::ShortOfMemory => failed(problem),
+            Err(problem) if !problem.reason.concerns_only_the_agent() => failed(problem),
             _ => updates.send(Update::Status(Source::Attach, Status::Up)),
         }
         address
     }
-}
-
-fn is_final(reason: Reason) -> bool {
-    use Reason::{
-        AttachDisabled, NoJavaRuntime, NoManagementAgent, OtherNetworkNamespace, PermissionDenied, SocketDeleted,
-    };
-    matches!(
-        reason,
-        AttachDisabled | NoJavaRuntime | NoManagementAgent | OtherNetworkNamespace | PermissionDenied | SocketDeleted
-    )
 }

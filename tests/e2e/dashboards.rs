@@ -9,8 +9,7 @@ use regex::{Captures, Regex};
 use serde_json::{Value, json};
 
 use crate::alerts;
-use crate::cgroup::Cgroup;
-use crate::support::{DEADLINE, Jvm, Prometheus, Tap, needs, unique_tag, wait_until};
+use crate::support::{Cgroup, DEADLINE, Jvm, Prometheus, Tap, needs, unique_tag, wait_until};
 
 const DASHBOARDS: [&str; 2] =
     [include_str!("../../grafana/jvmtap-fleet.json"), include_str!("../../grafana/jvmtap-jvm.json")];
@@ -74,8 +73,7 @@ fn every_panel_has_a_unit_and_a_description() {
 #[test]
 fn every_query_returns_data_with_and_without_pod_labels() {
     let Some(program) = needs::tool("prometheus") else { return };
-    let cgroup = Cgroup::with_half_a_core(&unique_tag());
-    let Some(cgroup) = needs::that(cgroup.is_some(), "the right to make a CPU cgroup").and(cgroup) else { return };
+    let Some(cgroup) = Cgroup::with_half_a_core(&unique_tag()) else { return };
     let degraded = Jvm::builder().without_counters_file().start();
     let mut jvm = Jvm::builder().jar("shop.jar").start();
     cgroup.add(&jvm);

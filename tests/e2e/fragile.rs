@@ -57,6 +57,25 @@ mod a_tight_metaspace_gets_no_agent {
     });
 }
 
+/// Later JDKs raise so small a size to 16 MiB.
+mod a_tight_class_space_gets_no_agent {
+    use super::*;
+
+    fn check(jdk: &Jdk, collector: Collector) {
+        let flags = ["-XX:CompressedClassSpaceSize=3m", EXIT_ON_OOM];
+        let mut jvm = Jvm::on(jdk).collector(collector).flags(&flags).start();
+        let mut tap = Tap::watching(&jvm).start();
+        tap.wait_for_problem("jmx", "short_of_memory");
+        wait_until("the log to name the limit", || tap.log().contains("class space"));
+        jvm.assert_unharmed();
+    }
+
+    on_each!(check {
+        jdk8: "8", Parallel;
+        jdk11: "11", G1;
+    });
+}
+
 const HOST: &str = r#"
 import ctypes, os, signal, sys
 class Arguments(ctypes.Structure):

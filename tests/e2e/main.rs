@@ -42,6 +42,7 @@ mod settings;
 mod span_causes;
 mod stacks;
 mod standard_metrics;
+mod surroundings;
 mod threads;
 mod top;
 mod virtual_threads;

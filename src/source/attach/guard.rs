@@ -46,7 +46,7 @@ pub fn may_signal(target: &Target, stale_socket: bool) -> Result<(), Problem> {
     if (target.is_jdk8() || stale_socket) && is_listening(target).map_err(unknown)? {
         return Err(Reason::SocketDeleted.into());
     }
-    Ok(())
+    super::surroundings::has_threads_to_spare(target)
 }
 
 fn has_thread(target: &Target, wanted: &str) -> io::Result<bool> {

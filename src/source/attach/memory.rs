@@ -11,6 +11,7 @@ const MIB: u64 = 1 << 20;
 /// Twice what the agent and its polls take, or more, so that the application keeps some too.
 const HEAP_NEEDED: u64 = 8 * MIB;
 const METASPACE_NEEDED: u64 = 16 * MIB;
+const CLASS_SPACE_NEEDED: u64 = 4 * MIB;
 /// HotSpot's way to say that there is no limit is a number near 2^64.
 const UNLIMITED: u64 = 1 << 62;
 
@@ -18,15 +19,20 @@ const UNLIMITED: u64 = 1 << 62;
 /// A figure that the JVM does not give is not held against it: early JDK 8 builds give none.
 pub fn check_room(mut ask: impl FnMut(&str, &str) -> Result<String, Problem>) -> Result<(), Problem> {
     let heap_info = ask("jcmd", "GC.heap_info")?;
-    require("heap", limit(&ask("printflag", "MaxHeapSize")?), heap_taken(&heap_info), HEAP_NEEDED)?;
+    let heap_limit = limit(&ask("printflag", "MaxHeapSize")?).map(|size| usable(size, &heap_info));
+    require("heap", heap_limit, heap_taken(&heap_info), HEAP_NEEDED)?;
 
-    let Some(cap) = limit(&ask("printflag", "MaxMetaspaceSize")?) else { return Ok(()) };
-    let taken = match metaspace_taken(&heap_info) {
-        // JDK 25 has moved the line.
-        None => metaspace_taken(&ask("jcmd", "VM.metaspace basic")?),
-        taken => taken,
-    };
-    require("metaspace", Some(cap), taken, METASPACE_NEEDED)
+    // JDK 25 has moved these lines.
+    let report = if heap_info.contains("Metaspace") { heap_info } else { ask("jcmd", "VM.metaspace basic")? };
+    let cap = limit(&ask("printflag", "MaxMetaspaceSize")?);
+    require("metaspace", cap, size_in(&report, "Metaspace ", "committed "), METASPACE_NEEDED)?;
+    let [reserved, committed] = ["reserved ", "committed "].map(|figure| size_in(&report, "class space ", figure));
+    require("class space", reserved, committed, CLASS_SPACE_NEEDED)
+}
+
+/// Shenandoah keeps part of the heap for evacuation, and is full at about 93%.
+fn usable(heap_size: u64, heap_info: &str) -> u64 {
+    if heap_info.starts_with("Shenandoah") { heap_size / 10 * 9 } else { heap_size }
 }
 
 fn require(area: &str, limit: Option<u64>, taken: Option<u64>, needed: u64) -> Result<(), Problem> {
@@ -52,9 +58,9 @@ fn heap_taken(heap_info: &str) -> Option<u64> {
     TAKEN.captures_iter(heap).filter_map(|found| bytes(found.extract::<1>().1[0])).reduce(u64::saturating_add)
 }
 
-fn metaspace_taken(report: &str) -> Option<u64> {
-    let line = report.lines().find(|line| line.trim_start().starts_with("Metaspace "))?;
-    bytes(line.split_once("committed ")?.1.split(',').next()?)
+fn size_in(report: &str, area: &str, figure: &str) -> Option<u64> {
+    let line = report.lines().find(|line| line.trim_start().starts_with(area))?;
+    bytes(line.split_once(figure)?.1.split(',').next()?.trim_end())
 }
 
 fn bytes(size: &str) -> Option<u64> {
@@ -77,6 +83,26 @@ fn reads_each_collectors_report() {
     ] {
         assert_eq!(heap_taken(&format!("{report}\n{metaspace}")), Some(kibibytes << 10), "{report}");
     }
-    assert_eq!(metaspace_taken(metaspace), Some(320 << 10));
+    assert_eq!(size_in(metaspace, "Metaspace ", "committed "), Some(320 << 10));
     assert_eq!(heap_taken("java.lang.IllegalArgumentException: Unknown diagnostic command"), None);
+}
+
+#[test]
+fn shenandoahs_reserve_is_not_room() {
+    let with_used = |used: &str| {
+        let report = format!("Shenandoah Heap\n 256M max, 256M soft max, 256M committed, {used} used");
+        check_room(|command, _| Ok(if command == "jcmd" { report.clone() } else { "-XX:Size=268435456".into() }))
+    };
+    assert!(with_used("238M").is_err() && with_used("200M").is_ok());
+}
+
+#[test]
+fn jdk_25_has_the_class_space_in_another_report() {
+    let with_committed = |size: &str| {
+        check_room(|_, argument| match argument {
+            "VM.metaspace basic" => Ok(format!(" class space     used 5K, committed {size}, reserved 16384K\n")),
+            _ => Ok(String::new()),
+        })
+    };
+    assert!(with_committed("13000K").is_err() && with_committed("128K").is_ok());
 }

@@ -5,6 +5,7 @@ mod guard;
 pub mod memory;
 mod ownership;
 mod socket;
+mod surroundings;
 mod trigger;
 
 use std::io;
@@ -16,6 +17,7 @@ use rustix::process::Signal;
 
 pub use self::guard::accepts_attach;
 use self::socket::{Reply, Socket};
+pub use self::surroundings::may_start_agent;
 use self::trigger::Trigger;
 use crate::clock;
 use crate::discovery::target::Target;
@@ -89,6 +91,7 @@ impl<'a> Attacher<'a> {
             return Ok(address);
         }
         self.failed_start.clone().map_or(Ok(()), Err)?;
+        may_start_agent(self.target)?;
         let output = self.diagnostic_command("ManagementAgent.start_local")?;
         let reason =
             if output.contains("OutOfMemoryError") { Reason::ShortOfMemory } else { Reason::NoManagementAgent };

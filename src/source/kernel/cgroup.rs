@@ -23,7 +23,7 @@ impl Cgroup {
         let membership = process.read_proc("cgroup").unwrap_or_default();
         if membership != self.membership {
             let Ok(mounts) = process.read_proc("mountinfo") else { return CgroupFigures::default() };
-            self.levels = locate(&membership, &mounts).unwrap_or_default();
+            self.levels = locate("cpu", &membership, &mounts).unwrap_or_default();
             self.membership = membership;
         }
         self.figures(|path| process.read_in_root(path).ok())
@@ -48,12 +48,12 @@ impl Cgroup {
 }
 
 /// The kernel writes both files relative to the reader's cgroup namespace, so they fit together from anywhere.
-fn locate(membership: &str, mountinfo: &str) -> Option<Vec<PathBuf>> {
+pub(super) fn locate(controller: &str, membership: &str, mountinfo: &str) -> Option<Vec<PathBuf>> {
     let groups = || membership.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
-    let v1 = groups().find(|(controllers, _)| controllers.split(',').any(|controller| controller == "cpu"));
+    let v1 = groups().find(|(controllers, _)| controllers.split(',').any(|name| name == controller));
     let (_, path) = v1.or_else(|| groups().find(|(controllers, _)| controllers.is_empty()))?;
     let serves = |mount: &MountInfo| match v1 {
-        Some(_) => mount.fs_type == "cgroup" && mount.super_options.contains_key("cpu"),
+        Some(_) => mount.fs_type == "cgroup" && mount.super_options.contains_key(controller),
         None => mount.fs_type == "cgroup2",
     };
     mountinfo.lines().rev().filter_map(|line| MountInfo::from_line(line).ok()).filter(serves).find_map(|mount| {
@@ -83,7 +83,7 @@ mod tests {
     use super::*;
 
     fn figures(membership: &str, mount: &str, files: &[(&str, &str)]) -> CgroupFigures {
-        let mut cgroup = Cgroup { levels: locate(membership, mount).unwrap(), ..Cgroup::default() };
+        let mut cgroup = Cgroup { levels: locate("cpu", membership, mount).unwrap(), ..Cgroup::default() };
         cgroup.figures(|path| files.iter().find(|(name, _)| Path::new(name) == path).map(|(_, text)| text.to_string()))
     }
 

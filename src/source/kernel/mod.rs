@@ -1,14 +1,16 @@
 //! What the kernel knows of a process. None of it involves the target.
 
 mod cgroup;
+mod headroom;
 
 use std::io;
 
 use procfs::FromBufRead;
-use procfs::process::{LimitValue, Limits};
+use procfs::process::{Limit, LimitValue, Limits};
 use rustix::fs::{Dir, OFlags};
 
 pub use self::cgroup::Cgroup;
+pub use self::headroom::{free_memory, free_threads};
 use crate::discovery::process::Process;
 use crate::discovery::tasks::numbered_entries;
 use crate::model::Nanos;
@@ -25,12 +27,15 @@ pub fn process_figures(process: &Process) -> ProcessFigures {
     let pages = process.read_proc("statm").unwrap_or_default();
     let bytes =
         |field: usize| Some(pages.split(' ').nth(field)?.parse::<u64>().ok()? * rustix::param::page_size() as u64);
-    let limits = process.read_proc("limits").ok().and_then(|text| Limits::from_buf_read(text.as_bytes()).ok());
-    let max_fds = limits.and_then(|limits| match limits.max_open_files.soft_limit {
+    let max_fds = soft_limit(process, |limits| limits.max_open_files);
+    ProcessFigures { virtual_bytes: bytes(0), resident_bytes: bytes(1), open_fds: count_fds(process).ok(), max_fds }
+}
+
+fn soft_limit(process: &Process, pick: fn(Limits) -> Limit) -> Option<u64> {
+    match pick(Limits::from_buf_read(process.read_proc("limits").ok()?.as_bytes()).ok()?).soft_limit {
         LimitValue::Value(limit) => Some(limit),
         LimitValue::Unlimited => None,
-    });
-    ProcessFigures { virtual_bytes: bytes(0), resident_bytes: bytes(1), open_fds: count_fds(process).ok(), max_fds }
+    }
 }
 
 fn count_fds(process: &Process) -> io::Result<u64> {

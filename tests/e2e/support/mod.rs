@@ -2,6 +2,7 @@
 //!
 //! When a test fails, every process it started prints its output, and jvmtap its last scrape.
 
+mod cgroup;
 pub mod gc_log;
 mod jdk;
 mod jvm;
@@ -25,6 +26,7 @@ use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
+pub use cgroup::Cgroup;
 pub use jdk::{Collector, Jdk};
 pub use jvm::{Jvm, JvmBuilder};
 pub use process::{Process, command, run};

@@ -66,7 +66,7 @@ impl Sandbox {
         self.unshare.is_empty() && self.mounts.is_empty() && self.uid.is_none()
     }
 
-    pub(super) fn command(&self, program: &Path) -> Command {
+    pub fn command(&self, program: &Path) -> Command {
         let mut words: Vec<String> = Vec::new();
         let mut add = |more: &[&str]| words.extend(more.iter().map(|&word| word.to_owned()));
         if let Some(pid) = self.join_pids_of {

@@ -1,0 +1,74 @@
+//! A real cgroup with one controller, of whichever version the machine has.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::{Jvm, needs};
+
+/// Make it before its JVMs, so that it is dropped after them: only an empty one can be removed.
+pub struct Cgroup {
+    path: PathBuf,
+    is_v1: bool,
+}
+
+impl Cgroup {
+    /// `None` after a skip note.
+    pub fn new(controller: &str, name: &str) -> Option<Cgroup> {
+        let v1_parent = fs::read_to_string("/proc/self/cgroup").unwrap().lines().find_map(|line| {
+            let (controllers, path) = line.split_once(':')?.1.split_once(":/")?;
+            let hierarchy = Path::new("/sys/fs/cgroup").join(controller);
+            controllers.split(',').any(|name| name == controller).then(|| hierarchy.join(path))
+        });
+        let is_v1 = v1_parent.is_some();
+        // In v2, only the root can both hold processes and give its children a controller.
+        let path = v1_parent.unwrap_or_else(|| "/sys/fs/cgroup".into()).join(format!("jvmtap-e2e-{name}"));
+        let cgroup = Cgroup { path, is_v1 };
+        let works = fs::create_dir(&cgroup.path).is_ok() && (is_v1 || cgroup.controls(controller));
+        needs::that(works, &format!("the right to make a {controller} cgroup")).map(|()| cgroup)
+    }
+
+    pub fn with_half_a_core(name: &str) -> Option<Cgroup> {
+        let cgroup = Cgroup::new("cpu", name)?;
+        let (file, limit) = if cgroup.is_v1 { ("cpu.cfs_quota_us", "50000") } else { ("cpu.max", "50000 100000") };
+        cgroup.write(file, limit);
+        Some(cgroup)
+    }
+
+    pub fn add(&self, jvm: &Jvm) {
+        self.write("cgroup.procs", &jvm.pid.to_string());
+    }
+
+    pub fn limit_memory(&self, mebibytes: u64) {
+        self.write(if self.is_v1 { "memory.limit_in_bytes" } else { "memory.max" }, &(mebibytes << 20).to_string());
+    }
+
+    pub fn leave_threads(&self, free: u64) {
+        let running: u64 = self.read("pids.current").trim().parse().unwrap();
+        self.write("pids.max", &(running + free).to_string());
+    }
+
+    pub fn throttled_seconds(&self) -> f64 {
+        let (key, per_second) = if self.is_v1 { ("throttled_time ", 1e9) } else { ("throttled_usec ", 1e6) };
+        let stat = self.read("cpu.stat");
+        stat.lines().find_map(|line| line.strip_prefix(key)).unwrap().parse::<f64>().unwrap() / per_second
+    }
+
+    fn controls(&self, controller: &str) -> bool {
+        let controllers = fs::read_to_string(self.path.join("cgroup.controllers")).unwrap_or_default();
+        controllers.split_whitespace().any(|name| name == controller)
+    }
+
+    fn read(&self, file: &str) -> String {
+        fs::read_to_string(self.path.join(file)).unwrap()
+    }
+
+    fn write(&self, file: &str, text: &str) {
+        fs::write(self.path.join(file), text).unwrap();
+    }
+}
+
+impl Drop for Cgroup {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir(&self.path);
+    }
+}
