@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 use std::fs;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 
 use rustix::process::Signal;
 use serde_json::Value;
@@ -113,6 +115,24 @@ fn a_report_to_standard_output_follows_the_commands_own() {
     let outcome = jvmtap(&["run", "--json", "/dev/stdout", "--", "echo", "first"]).finish().succeeded();
     let report: Value = serde_json::from_str(outcome.stdout.strip_prefix("first\n").unwrap()).unwrap();
     assert_eq!(report["program"], "echo");
+}
+
+/// As under systemd. A socket cannot be opened by its name.
+#[test]
+fn a_report_reaches_a_standard_output_that_is_a_socket() {
+    let (mut reader, writer) = UnixStream::pair().unwrap();
+    let mut jvmtap = command(env!("CARGO_BIN_EXE_jvmtap"));
+    let output = jvmtap.args(["run", "--json", "/dev/stdout", "--", "true"]).stdout(OwnedFd::from(writer)).output();
+    assert!(output.as_ref().unwrap().status.success(), "{output:?}");
+    let report = serde_json::Deserializer::from_reader(&mut reader).into_iter::<Value>().next().unwrap().unwrap();
+    assert_eq!(report["program"], "true");
+}
+
+#[test]
+fn keeps_the_exit_status_under_a_parent_that_ignores_its_children() {
+    let mut env = command("env");
+    env.args(["--ignore-signal=CHLD", env!("CARGO_BIN_EXE_jvmtap"), "run", "--", "sh", "-c", "exit 7"]);
+    assert_eq!(env.output().unwrap().status.code(), Some(7));
 }
 
 #[track_caller]

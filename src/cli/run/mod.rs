@@ -56,6 +56,8 @@ pub fn run(
 ) -> anyhow::Result<ExitCode> {
     let json = json.map(ReportFile::open).transpose()?;
     let program = clean(&Path::new(&command[0]).file_name().unwrap_or_default().to_string_lossy());
+    // Were it inherited as ignored, the kernel would discard the exit status.
+    signal_hook::flag::register(Signal::SIGCHLD as i32, Arc::default())?;
     let started = clock::now();
     let mut child = match Command::new(&command[0]).args(&command[1..]).envs(java_variables).spawn() {
         Ok(child) => child,

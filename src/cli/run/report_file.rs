@@ -1,11 +1,11 @@
 //! The file of `run --json`. It is opened first, so that a bad path costs no run, and changed last, so that a command
 //! that cannot start costs no earlier report.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Metadata};
 use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
@@ -16,21 +16,22 @@ pub struct ReportFile {
     file: File,
     /// Made here and still empty, which is no JSON.
     is_placeholder: bool,
+    /// Standard output or error, by whatever name, which holds the command's own output.
+    is_shared: bool,
 }
 
 impl ReportFile {
     pub fn open(path: PathBuf) -> anyhow::Result<Self> {
         let is_placeholder = path.symlink_metadata().is_err();
-        let file = File::options().write(true).create(true).truncate(false).open(&path);
+        let stream = own_stream_at(&path);
+        let is_shared = stream.is_some();
+        let file = stream.map_or_else(|| File::options().write(true).create(true).truncate(false).open(&path), Ok);
         let file = file.with_context(|| format!("cannot write {}", path.display()))?;
-        Ok(Self { path, file, is_placeholder })
+        Ok(Self { path, file, is_placeholder, is_shared })
     }
 
     pub fn write(mut self, report: &Report) -> io::Result<()> {
-        // Given as /dev/stdout or by name, the file may hold the command's own output.
-        if let Some(stream) = own_stream_to(&self.file) {
-            self.file = stream;
-        } else if self.file.metadata()?.is_file() {
+        if !self.is_shared && self.file.metadata()?.is_file() {
             self.file.set_len(0)?;
         }
         writeln!(self.file, "{}", serde_json::to_string_pretty(report)?)?;
@@ -39,10 +40,11 @@ impl ReportFile {
     }
 }
 
-fn own_stream_to(file: &File) -> Option<File> {
-    let identity = |file: &File| file.metadata().map(|metadata| (metadata.dev(), metadata.ino())).ok();
+fn own_stream_at(path: &Path) -> Option<File> {
+    let identity = |metadata: io::Result<Metadata>| metadata.map(|file| (file.dev(), file.ino())).ok();
+    let wanted = identity(path.metadata())?;
     let streams = [io::stdout().as_fd().try_clone_to_owned(), io::stderr().as_fd().try_clone_to_owned()];
-    streams.into_iter().flatten().map(File::from).find(|stream| identity(stream) == identity(file))
+    streams.into_iter().flatten().map(File::from).find(|stream| identity(stream.metadata()) == Some(wanted))
 }
 
 impl Drop for ReportFile {
