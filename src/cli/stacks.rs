@@ -101,7 +101,7 @@ fn connect(target: &Target, settings: &Settings, stop: &Stop) -> Result<Session,
         eprintln!("Waiting {:.0?} for the JVM to be as old as --attach-delay.", wait);
         stop.sleep(wait).then_some(()).ok_or(Reason::TooYoung)?;
     }
-    let attached = attach::accepts_attach(target).and_then(|()| Attacher::new(target, stop).connector_address());
+    let attached = attach::accepts_attach(target).and_then(|()| Attacher::new(target, stop).connector_address(|| ()));
     Session::open(bridge, &link::agent_address(target, attached)?)
 }
 

@@ -22,7 +22,7 @@ pub const EMBEDDED_JVM_THREAD: &str = "jvmtap-bridge";
 const NAMES_TO_READ: usize = 1024;
 /// A JVM that has started has at least this many threads; one that is still touching its heap has two.
 const MIN_THREADS: usize = 6;
-const REPLACED_LIBJVM: &str = "libjvm.so (deleted)";
+const DELETED_LIBJVM: &str = "libjvm.so (deleted)";
 
 pub struct Target {
     pub process: Process,
@@ -125,18 +125,13 @@ impl Target {
         }
     }
 
-    /// Whether the runtime has been upgraded or removed since the JVM started.
-    pub fn runtime_is_replaced(&self) -> bool {
-        MappedFiles::read(&self.process).is_ok_and(|now| now.libjvm.ends_with(REPLACED_LIBJVM))
-    }
-
     pub fn is_jdk8(&self) -> bool {
         self.mapped.as_ref().is_some_and(MappedFiles::is_jdk8)
     }
 }
 
 impl MappedFiles {
-    fn read(process: &Process) -> io::Result<Self> {
+    pub fn read(process: &Process) -> io::Result<Self> {
         let mut mapped = Self::default();
         for line in BufReader::new(process.open_proc("maps", OFlags::RDONLY)?).split(b'\n') {
             let line = line?;
@@ -147,7 +142,7 @@ impl MappedFiles {
                 mapped.openj9 = true;
             } else if name.starts_with("libjli.so") {
                 mapped.launcher = true;
-            } else if matches!(name, "libjvm.so" | REPLACED_LIBJVM) && line.contains(" r-xp ") {
+            } else if matches!(name, "libjvm.so" | DELETED_LIBJVM) && line.contains(" r-xp ") {
                 mapped.libjvm = path.into();
             } else if let Some(start) = path.rfind("/hsperfdata_").filter(|_| name.parse::<u32>().is_ok()) {
                 // Shared and writable is how a JVM maps its own file; tools such as jstat map others' read-only.
@@ -156,6 +151,10 @@ impl MappedFiles {
             }
         }
         Ok(mapped)
+    }
+
+    pub fn libjvm_is_deleted(&self) -> bool {
+        self.libjvm.ends_with(DELETED_LIBJVM)
     }
 
     /// The folder of the runtime's libraries: `lib` from JDK 9 on, `lib/<architecture>` before.

@@ -9,7 +9,6 @@ use procfs::process::Stat;
 use rustix::fs::{Dir, Mode, OFlags, openat};
 
 use super::process::Process;
-use crate::model::threads::kernel_name;
 use crate::model::{Nanos, Tid};
 
 pub struct Tasks {
@@ -40,7 +39,7 @@ impl Tasks {
     pub fn name(&self, tid: Tid) -> io::Result<String> {
         let mut buffer = [0; 96];
         let text = self.read(tid, "comm", &mut buffer)?;
-        Ok(kernel_name::as_before_26(text.strip_suffix('\n').unwrap_or(&text)))
+        Ok(text.strip_suffix('\n').unwrap_or(&text).to_owned())
     }
 
     /// Whether the thread is on a CPU, or waits for one.

@@ -1,18 +1,13 @@
 //! The last minutes of one JVM, coarsely, for people to look at.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 
 use super::cpu::components::Components;
 use super::snapshot::Snapshot;
-use super::text::Text;
-use super::threads::table::ThreadReport;
 use super::{Nanos, SECOND};
 
 pub const REACH: Nanos = 300 * SECOND;
 const STEP: Nanos = SECOND * 9 / 10;
-/// Less would be shown as 0.000.
-const IDLE_CORES: f64 = 0.0005;
 
 #[derive(Clone, Copy)]
 struct Totals {
@@ -67,8 +62,6 @@ pub struct History {
     totals: VecDeque<Totals>,
     /// How many totals there have ever been.
     added: usize,
-    /// The last two thread reports that lie a step apart.
-    reports: VecDeque<Arc<ThreadReport>>,
 }
 
 impl History {
@@ -78,10 +71,6 @@ impl History {
             self.totals.push_back(Totals { at, process, components: jvm.components, pauses: jvm.pause_totals() });
             self.added += 1;
             self.totals.retain(|totals| totals.at + REACH >= at);
-        }
-        if self.reports.back().is_none_or(|last| jvm.threads.read_at >= last.read_at + STEP) {
-            self.reports.push_back(jvm.threads.clone());
-            self.reports.drain(..self.reports.len().saturating_sub(2));
         }
     }
 
@@ -98,44 +87,4 @@ impl History {
             self.totals.iter().rev().skip(self.added.saturating_sub(1) % seconds).step_by(seconds).collect();
         edges.windows(2).rev().map(|pair| Rates::between(pair[1], pair[0])).collect()
     }
-
-    /// Busiest first, in cores.
-    pub fn busiest_pools(&self) -> Vec<(Text, f64)> {
-        self.busiest(|report| {
-            report.pools.iter().filter_map(|(pool, totals)| Some((pool.clone(), 0, totals.cpu?))).collect()
-        })
-    }
-
-    pub fn busiest_threads(&self) -> Vec<(Text, f64)> {
-        self.busiest(|report| {
-            report.busiest.iter().map(|thread| (thread.name.clone(), thread.id, thread.cpu)).collect()
-        })
-    }
-
-    fn busiest(&self, clocks: fn(&ThreadReport) -> Vec<(Text, i64, Nanos)>) -> Vec<(Text, f64)> {
-        let (Some(earlier), Some(later)) = (self.reports.front(), self.reports.get(1)) else {
-            return Vec::new();
-        };
-        let (length, earlier) = (later.read_at - earlier.read_at, clocks(earlier));
-        let rate = |(name, id, cpu): (Text, i64, Nanos)| {
-            let (.., before) = earlier.iter().find(|old| old.0 == name && old.1 == id)?;
-            let cores = cpu.saturating_sub(*before) as f64 / length as f64;
-            (cores >= IDLE_CORES).then_some((name, cores))
-        };
-        let mut rates: Vec<_> = clocks(later).into_iter().filter_map(rate).collect();
-        rates.sort_by(|a, b| b.1.total_cmp(&a.1));
-        rates
-    }
-}
-
-#[test]
-fn a_pools_cores_are_over_the_time_between_its_scans() {
-    let mut history = History::default();
-    // Each scan is first published some time after it.
-    for (read_at, taken_at) in [(SECOND, SECOND * 18 / 10), (3 * SECOND, 3 * SECOND)] {
-        let totals = super::threads::pools::PoolTotals { cpu: Some(read_at), allocated: None };
-        let threads = ThreadReport { read_at, pools: [("busy".into(), totals)].into(), ..ThreadReport::default() };
-        history.add(&Snapshot { taken_at, threads: Arc::new(threads), ..Snapshot::default() });
-    }
-    assert_eq!(history.busiest_pools(), [("busy".into(), 1.0)]);
 }

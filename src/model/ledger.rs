@@ -195,9 +195,12 @@ impl Ledger {
         self.cpu_sample.take()
     }
 
-    pub fn set_attaching(&mut self, attaching: bool, now: Nanos) {
-        self.warm_up.excuse_attaching(now);
+    pub fn set_attaching(&mut self, attaching: bool) {
         self.attach_cost.switch(attaching);
+    }
+
+    pub fn excuse_agent(&mut self, now: Nanos) {
+        self.warm_up.excuse_attaching(now);
     }
 
     pub fn set_subscribed(&mut self, subscribed: bool) {

@@ -33,7 +33,7 @@ pub fn mebibytes(bytes: u64) -> String {
 impl Overview {
     /// The headline figures are over the `recent` time, and each step of the series is `step_seconds` long.
     pub fn new(jvm: Arc<Snapshot>, history: &History, recent: Nanos, step_seconds: usize) -> Self {
-        let (pools, threads) = (history.busiest_pools(), history.busiest_threads());
+        let (pools, threads) = (jvm.threads.recent.pools.clone(), jvm.threads.recent.threads.clone());
         Self { jvm, recent: history.recent(recent), series: history.series(step_seconds), pools, threads }
     }
 

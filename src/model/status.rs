@@ -105,15 +105,18 @@ reasons! {
         "Run jvmtap in the JVM's network namespace (as a sidecar) for the JMX metrics."
     NoManagementAgent "no_management_agent"
         "the JVM's runtime cannot start the management agent"
-        "Add the jdk.management.agent module to its runtime."
+        "Add the jdk.management.agent module to its runtime. If it has that, see the JVM's own error in jvmtap's log."
     ShortOfMemory "short_of_memory"
-        "the JVM has too little free memory to start the management agent safely"
+        "the JVM has too little free memory to be attached to safely"
         "jvmtap looks again from time to time. If this lasts, raise the limit that the log names: `-Xmx`, `-XX:MaxMetaspaceSize`, `-XX:CompressedClassSpaceSize` or the container's memory."
     ShortOfThreads "short_of_threads"
         "the JVM is too near a limit on threads to be attached to safely"
         "jvmtap looks again from time to time. If this lasts, raise `ulimit -u` or `pids.max` (`TasksMax` in systemd, `--pids-limit` in Docker)."
+    ShortOfDescriptors "short_of_descriptors"
+        "the JVM is too near its limit on open files to be attached to safely"
+        "jvmtap looks again from time to time. If this lasts, raise `ulimit -n` (`LimitNOFILE` in systemd), or look for a leak."
     RuntimeReplaced "runtime_replaced"
-        "the JVM's runtime was upgraded or removed on disk, so it cannot load the management agent safely"
+        "the JVM's runtime was upgraded, moved or removed on disk, so it cannot load the management agent safely"
         "Restart the JVM."
     NoVmLog "no_vm_log"
         "JDK 8 has no `VM.log` command, so pauses come from the other sources"
@@ -150,9 +153,9 @@ impl Reason {
         )
     }
 
-    /// Whether attaching worked, and jvmtap chose not to start the management agent.
-    pub fn concerns_only_the_agent(self) -> bool {
-        matches!(self, Self::ShortOfMemory | Self::RuntimeReplaced)
+    /// Whether jvmtap has held back for the JVM's sake.
+    pub fn is_caution(self) -> bool {
+        matches!(self, Self::ShortOfMemory | Self::ShortOfThreads | Self::ShortOfDescriptors | Self::RuntimeReplaced)
     }
 
     pub fn because(self, detail: impl fmt::Display) -> Problem {

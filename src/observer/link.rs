@@ -28,10 +28,18 @@ const MAX_DUMPS: u32 = 2;
 pub enum Update {
     Status(Source, Status),
     Attaching(bool),
+    /// The JVM is about to load classes for jvmtap, and compile them.
+    LoadingAgent,
     Subscribed(bool),
     DumpedNames(Vec<(Tid, Text)>),
-    Polled { beans: Arc<Beans>, roster: Arc<Roster> },
-    Spent { cost: Nanos, once: bool },
+    Polled {
+        beans: Arc<Beans>,
+        roster: Arc<Roster>,
+    },
+    Spent {
+        cost: Nanos,
+        once: bool,
+    },
     Limited(bool),
     Stacks(Vec<StackSample>),
     Collections(Vec<Collection>, Option<Nanos>),
@@ -79,7 +87,13 @@ pub fn published_address(target: &Target) -> Option<String> {
 
 /// The agent's address, from attaching or, if that failed, from the counters file.
 pub fn agent_address(target: &Target, attached: Result<String, Problem>) -> Result<String, Problem> {
-    attached.or_else(|problem| published_address(target).ok_or(problem))
+    match attached {
+        Err(problem) if !problem.reason.is_caution() => {
+            let address = published_address(target).ok_or(problem)?;
+            attach::may_ask(target).map(|()| address)
+        }
+        attached => attached,
+    }
 }
 
 pub struct Link<'a> {
@@ -168,6 +182,7 @@ impl<'a> Link<'a> {
             let attached = self.attach(java_home);
             self.updates.send(Update::Attaching(false));
             self.address = Some(agent_address(self.target, attached)?);
+            self.updates.send(Update::LoadingAgent);
         }
         Session::open(Bridge::get(java_home)?, self.address.as_deref().unwrap_or_default())
     }
@@ -200,9 +215,9 @@ impl<'a> Link<'a> {
             updates.send(Update::Status(Source::Attach, Status::Up));
         }
         offers_jmx(self.target)?;
-        let address = self.attacher.connector_address();
+        let address = self.attacher.connector_address(|| updates.send(Update::LoadingAgent));
         match &address {
-            Err(problem) if !problem.reason.concerns_only_the_agent() => failed(problem),
+            Err(problem) if !(problem.reason.is_caution() && self.attacher.has_answered) => failed(problem),
             _ => updates.send(Update::Status(Source::Attach, Status::Up)),
         }
         address

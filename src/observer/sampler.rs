@@ -17,7 +17,7 @@ use crate::model::ledger::Ledger;
 use crate::model::reading::TaskReading;
 use crate::model::status::{Problem, Reason, Source, Status};
 use crate::model::threads::role;
-use crate::model::threads::table::{ThreadReport, ThreadTable};
+use crate::model::threads::table::ThreadTable;
 use crate::model::warm_up::WarmUp;
 use crate::model::{MILLISECOND, Nanos, SECOND, Tid};
 use crate::source::kernel::{self, Cgroup};
@@ -166,7 +166,8 @@ impl Sampler {
                 }
                 self.set_status(source, status);
             }
-            Update::Attaching(attaching) => self.ledger.set_attaching(attaching, clock::now()),
+            Update::Attaching(attaching) => self.ledger.set_attaching(attaching),
+            Update::LoadingAgent => self.ledger.excuse_agent(clock::now()),
             Update::Subscribed(subscribed) => self.ledger.set_subscribed(subscribed),
             Update::Spent { cost, once } => {
                 let overhead = &mut self.ledger.current.overhead;
@@ -299,8 +300,7 @@ impl Sampler {
             .is_none_or(|status| status.problem().is_none_or(|problem| problem.reason.is_passing()));
         let longest_hold = 2 * clock::nanos(self.options.jmx_interval) + 15 * SECOND;
         let hold_after = names_expected.then(|| clock::now().saturating_sub(longest_hold));
-        let report = ThreadReport { read_at: self.ledger.current.taken_at, ..self.ledger.threads.report(hold_after) };
-        self.ledger.current.threads = Arc::new(report);
+        self.ledger.current.threads = Arc::new(self.ledger.threads.report(self.ledger.current.taken_at, hold_after));
     }
 
     fn read_counters(&mut self) {

@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 use std::thread;
 
 use crate::support::{
-    GC_CPU, Jdk, Jvm, PROCESS_CPU, Scrape, Tap, command, needs, procfs, run, scratch, unique_tag, wait_for, wait_until,
+    GC_CPU, Jdk, Jvm, PROCESS_CPU, Scrape, Tap, needs, procfs, scratch, unique_tag, wait_for, wait_until,
 };
 
 /// Checks that jvmtap gives one of the reasons, keeps its hands off, and still exports GC CPU.
@@ -67,12 +67,9 @@ fn never_signals_a_jvm_with_attach_disabled() {
 
 #[test]
 fn never_signals_a_runtime_without_the_management_agent() {
-    let (jdk, folder) = (Jdk::system(), scratch());
-    let Some(()) = needs::that(jdk.home.join("jmods").exists(), "a JDK with jmods, for jlink") else { return };
-    let home = folder.path().join("runtime");
-    run(command(jdk.tool("jlink")).args(["--add-modules", "java.base", "--output"]).arg(&home));
-
-    let mut jvm = Jvm::on(&Jdk { home, major: jdk.major }).start();
+    let folder = scratch();
+    let Some(runtime) = Jdk::system().linked("java.base", folder.path()) else { return };
+    let mut jvm = Jvm::on(&runtime).start();
     let at_start = jvm.process.stderr();
     assert_stays_passive(&mut jvm, &["no_management_agent"]);
     assert_eq!(jvm.process.stderr(), at_start);

@@ -1,27 +1,70 @@
 //! JVMs that attaching would harm through what is around them: their limits, and their runtime's files.
 
 use std::fs;
+use std::path::Path;
 
 use crate::support::once::jvmtap;
 use crate::support::{
-    Cgroup, Collector, GC_CPU, Jdk, Jvm, Sandbox, Tap, command, needs, on_each, procfs, run, scratch, unique_tag,
+    Cgroup, Collector, GC_CPU, Jdk, Jvm, JvmBuilder, Process, Sandbox, Tap, command, needs, on_each, procfs, run,
+    scratch, unique_tag, wait_until,
 };
 
-#[test]
-fn a_container_near_its_memory_limit_gets_no_agent_until_it_has_room() {
-    let Some(cgroup) = Cgroup::new("memory", &unique_tag()) else { return };
-    let mut jvm = Jvm::builder().start();
-    // Only what it takes from now on is charged to the cgroup.
+/// Returns a JVM that holds 100 MiB. Only what it takes after joining is charged to the cgroup.
+fn join_and_grow(cgroup: &Cgroup, builder: JvmBuilder) -> Jvm {
+    let mut jvm = builder.start();
     cgroup.add(&jvm);
     jvm.send("hold-direct 100");
-    cgroup.limit_memory(120);
+    jvm
+}
+
+#[test]
+fn a_container_near_its_memory_limit_gets_no_signal_and_then_no_agent_until_it_has_room() {
+    let Some(cgroup) = Cgroup::new("memory", &unique_tag()) else { return };
+    let mut jvm = join_and_grow(&cgroup, Jvm::builder());
+    cgroup.leave_memory(10);
     let mut tap = Tap::watching(&jvm).start();
-    let scrape = tap.wait_for_problem("jmx", "short_of_memory");
-    assert!(scrape.is_up("attach") && scrape.has(GC_CPU));
+    assert!(tap.wait_for_problem("attach", "short_of_memory").has(GC_CPU));
+    jvm.assert_never_signalled();
+
+    cgroup.leave_memory(45);
+    tap.wait_until("the socket alone", |scrape| scrape.is_up("attach") && scrape.has_problem("jmx", "short_of_memory"));
     assert!(jvmtap(&["doctor", &jvm.pid.to_string()]).finish().mentions("container's limit"));
 
-    cgroup.limit_memory(400);
+    cgroup.leave_memory(300);
     tap.wait_for_polls(1);
+    jvm.assert_unharmed();
+}
+
+#[test]
+fn an_agent_that_runs_already_is_not_polled_until_the_container_has_room() {
+    for attach in ["-XX:-DisableAttachMechanism", "-XX:+DisableAttachMechanism"] {
+        let Some(cgroup) = Cgroup::new("memory", &unique_tag()) else { return };
+        let mut jvm = join_and_grow(&cgroup, Jvm::builder().flags(&["-Dcom.sun.management.jmxremote", attach]));
+        cgroup.leave_memory(10);
+        let mut tap = Tap::watching(&jvm).start();
+        assert_eq!(tap.wait_for_problem("jmx", "short_of_memory").sum("jvmtap_jmx_polls_total"), 0.0);
+
+        cgroup.leave_memory(45);
+        tap.wait_for_polls(1);
+        jvm.assert_unharmed();
+    }
+}
+
+#[test]
+fn a_jvm_at_its_limit_on_open_files_is_not_signalled_until_it_has_room() {
+    let mut jvm = Jvm::builder().start();
+    let pid = jvm.pid;
+    let leave = |free: usize| {
+        let open = fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count();
+        run(command("prlimit").args([format!("--pid={pid}"), format!("--nofile={}:", open + free)]));
+    };
+    leave(3);
+    let mut tap = Tap::watching(&jvm).start();
+    assert!(tap.wait_for_problem("attach", "short_of_descriptors").has(GC_CPU));
+    jvm.assert_never_signalled();
+
+    leave(40);
+    tap.wait_for_polls(2);
     jvm.assert_unharmed();
 }
 
@@ -48,40 +91,51 @@ mod a_jvm_at_its_thread_limit_is_not_signalled_until_it_has_room {
     });
 }
 
-/// The limit is the user's, so a second JVM's threads count too.
+/// The limit is the user's, and counts even zombies.
 #[test]
 fn a_jvm_at_its_users_thread_limit_is_not_signalled_until_it_has_room() {
     let Some(()) = needs::root() else { return };
-    let uid = 1_000_000 + std::process::id();
-    let start = || Jvm::builder().collector(Collector::Serial).sandbox(Sandbox::default().user(uid)).start();
-    let (mut jvm, mut neighbour) = (start(), start());
-    neighbour.send("park parked- 20 WAITING");
-    let threads: usize = [&jvm, &neighbour].iter().map(|jvm| procfs::thread_clocks(jvm.pid).len()).sum();
+    let user = Sandbox::default().user(20_000 + std::process::id() % 30_000);
+    let mut jvm = Jvm::builder().collector(Collector::Serial).sandbox(user.clone()).start();
+    let zombies: Vec<_> = (0..20).map(|_| Process::spawn("a zombie", &mut user.command("true".as_ref()))).collect();
+    wait_until("them to end", || zombies.iter().all(|zombie| procfs::has_ended(zombie.pid())));
+    let limit = procfs::thread_clocks(jvm.pid).len() + zombies.len();
     // Another user's limits take CAP_SYS_RESOURCE, which root in a container lacks.
-    let mut prlimit = Sandbox::default().user(uid).command("prlimit".as_ref());
-    run(prlimit.args([format!("--pid={}", jvm.pid), format!("--nproc={}", threads + 5)]));
+    run(user.command("prlimit".as_ref()).args([format!("--pid={}", jvm.pid), format!("--nproc={limit}")]));
     let mut tap = Tap::watching(&jvm).start();
     tap.wait_for_problem("attach", "short_of_threads");
     jvm.assert_never_signalled();
 
-    neighbour.send("release");
+    drop(zombies);
     tap.wait_for_polls(2);
     jvm.assert_unharmed();
 }
 
-#[test]
-fn a_jvm_whose_runtime_was_upgraded_gets_no_agent() {
-    let (jdk, folder) = (Jdk::system(), scratch());
-    let Some(()) = needs::that(jdk.home.join("jmods").exists(), "a JDK with jmods, for jlink") else { return };
-    let home = folder.path().join("runtime");
-    run(command(jdk.tool("jlink")).args(["--add-modules", "jdk.management.agent", "--output"]).arg(&home));
-    let mut jvm = Jvm::on(&Jdk { home: home.clone(), major: jdk.major }).start();
-    // As a package manager does it.
-    let [library, new] = ["libjvm.so", "libjvm.so.new"].map(|name| home.join("lib/server").join(name));
-    fs::copy(&library, &new).and_then(|_| fs::rename(&new, &library)).unwrap();
+fn check_gets_no_agent_after(upgrade: impl FnOnce(&Path)) {
+    let folder = scratch();
+    let Some(runtime) = Jdk::system().linked("jdk.management.agent", folder.path()) else { return };
+    let mut jvm = Jvm::on(&runtime).start();
+    upgrade(&runtime.home);
 
     assert!(Tap::watching(&jvm).start().wait_for_problem("jmx", "runtime_replaced").has(GC_CPU));
     let mapped = fs::read_to_string(format!("/proc/{}/maps", jvm.pid)).unwrap();
     assert!(!mapped.contains("libmanagement_agent.so"));
     jvm.assert_unharmed();
+}
+
+#[test]
+fn a_jvm_whose_runtime_a_package_manager_upgraded_gets_no_agent() {
+    check_gets_no_agent_after(|home| {
+        let [library, new] = ["libjvm.so", "libjvm.so.new"].map(|name| home.join("lib/server").join(name));
+        fs::copy(&library, &new).and_then(|_| fs::rename(&new, &library)).unwrap();
+    });
+}
+
+#[test]
+fn a_jvm_whose_runtime_was_moved_aside_for_another_gets_no_agent() {
+    check_gets_no_agent_after(|home| {
+        let old = home.with_extension("old");
+        fs::rename(home, &old).unwrap();
+        run(command("cp").arg("-a").args([&old, home]));
+    });
 }

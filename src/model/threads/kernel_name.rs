@@ -1,12 +1,13 @@
 //! The kernel keeps 15 bytes of a thread's name. Up to JDK 25 those are its first; JDK 26 leaves out its middle.
 
+use crate::model::Tid;
+
 pub const BYTES: usize = 15;
 const HEAD: usize = 7;
 const GAP: &str = "..";
 
 /// HotSpot's own threads whose names can be too long, without their numbers.
 const LONG_NAMES: &[&str] = &[
-    "ArchiveWorkerThread",
     "C1 CompilerThread",
     "C2 CompilerThread",
     "G1 Refine Control",
@@ -31,25 +32,37 @@ const LONG_NAMES: &[&str] = &[
     "ZWorkerYoung#",
 ];
 
+/// An application's `MonitoringThread` shortens to the first of these too. HotSpot has one of each, and starts it first.
+const ONE_OF_A_KIND: [&str; 4] = ["Monitor..Thread", "Notific..Thread", "Referen..andler", "StringD..Thread"];
+
 fn head_and_tail(name: &str) -> Option<(&str, &str)> {
     let (head, rest) = name.split_at_checked(HEAD).filter(|_| name.len() == BYTES)?;
     Some((head, rest.strip_prefix(GAP)?))
 }
 
-/// Gives HotSpot's own threads the names that they have up to JDK 25, so that roles and labels are alike on every JDK.
-pub fn as_before_26(name: &str) -> String {
-    let restored = head_and_tail(name).and_then(|(head, tail)| {
-        let words = tail.trim_end_matches(|c: char| c.is_ascii_digit());
-        let long =
-            LONG_NAMES.iter().find(|long| !words.is_empty() && long.starts_with(head) && long.ends_with(words))?;
-        Some(long.chars().chain(tail[words.len()..].chars()).take(BYTES).collect())
-    });
-    restored.unwrap_or_else(|| name.to_owned())
+/// The name that one of HotSpot's own threads has up to JDK 25, so that roles and labels are alike on every JDK.
+pub fn as_before_26(name: &str) -> Option<String> {
+    let (head, tail) = head_and_tail(name)?;
+    let words = tail.trim_end_matches(|c: char| c.is_ascii_digit());
+    let long = LONG_NAMES.iter().find(|long| !words.is_empty() && long.starts_with(head) && long.ends_with(words))?;
+    Some(long.chars().chain(tail[words.len()..].chars()).take(BYTES).collect())
+}
+
+/// Restores the names of one JVM's threads.
+#[derive(Default)]
+pub struct Restorer([Option<Tid>; ONE_OF_A_KIND.len()]);
+
+impl Restorer {
+    pub fn restore(&mut self, tid: Tid, name: &str) -> Option<String> {
+        let owner = ONE_OF_A_KIND.iter().position(|&one| one == name).map(|kind| *self.0[kind].get_or_insert(tid));
+        as_before_26(name).filter(|_| owner.is_none_or(|owner| owner == tid))
+    }
 }
 
 /// Whether the kernel's `name` could be that of a thread called `full`.
-pub fn fits(name: &str, full: &str) -> bool {
-    full.starts_with(name)
+pub fn is_of(name: &str, full: &str) -> bool {
+    name == full
+        || (name.len() >= BYTES && full.starts_with(name))
         || head_and_tail(name).is_some_and(|(head, tail)| full.starts_with(head) && full.ends_with(tail))
 }
 
@@ -70,7 +83,7 @@ mod tests {
             ("ZWorker..ng#100", Role::ConcurrentWorker),
             ("Notific..Thread", Role::Notifier),
         ] {
-            assert_eq!(Role::of(&as_before_26(name)), role, "{name}");
+            assert_eq!(Role::of(&as_before_26(name).unwrap()), role, "{name}");
         }
         for long in LONG_NAMES {
             assert_ne!(Role::of(&format!("{long}100")[..BYTES]), Role::Application, "{long}");
@@ -81,8 +94,10 @@ mod tests {
     fn other_names_stay() {
         for name in ["http-ni..xec-12", "Signal ..orker1", "Monitor..123456", "Signal ..", "caf\u{e9}s \u{e9}..thread"]
         {
-            assert_eq!(as_before_26(name), name);
+            assert_eq!(as_before_26(name), None);
         }
-        assert!(fits("http-ni..xec-12", "http-nio-8080-exec-12") && !fits("http-ni..xec-12", "http-nio-8080-exec-13"));
+        assert!(
+            is_of("http-ni..xec-12", "http-nio-8080-exec-12") && !is_of("http-ni..xec-12", "http-nio-8080-exec-13")
+        );
     }
 }

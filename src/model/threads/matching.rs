@@ -34,9 +34,7 @@ pub fn join(mut threads: Vec<JavaClock>, tasks: &[Bracket]) -> Matches {
     let mut matches = Matches::default();
     // A clock that stood still matches to the nanosecond, so those go first and leave fewer candidates for the rest.
     let (still, moving): (Vec<_>, Vec<_>) = tasks.iter().partition(|task| task.before == task.after);
-    let moving =
-        moving.into_iter().filter(|task| !Role::of(&task.name).is_hidden_from_java() || is_named_in(task, &threads));
-    let moving: Vec<_> = moving.collect();
+    let moving: Vec<_> = moving.into_iter().filter(|task| !looks_hidden(task) || is_named_in(task, &threads)).collect();
     for round in [still, moving] {
         let candidates: Vec<_> = round.iter().map(|task| candidates(task, &threads)).collect();
         let mut claims: HashMap<JavaId, usize> = HashMap::new();
@@ -57,15 +55,19 @@ pub fn join(mut threads: Vec<JavaClock>, tasks: &[Bracket]) -> Matches {
     matches
 }
 
+fn looks_hidden(task: &Bracket) -> bool {
+    Role::of(kernel_name::as_before_26(&task.name).as_deref().unwrap_or(&task.name)).is_hidden_from_java()
+}
+
 fn is_named_in(task: &Bracket, threads: &[JavaClock]) -> bool {
-    candidates(task, threads).iter().any(|thread| *thread.name == task.name)
+    candidates(task, threads).iter().any(|thread| kernel_name::is_of(&task.name, &thread.name))
 }
 
 fn candidates<'a>(task: &Bracket, sorted: &'a [JavaClock]) -> Vec<&'a JavaClock> {
     let from = sorted.partition_point(|thread| thread.cpu < task.before);
     let inside = sorted[from..].iter().take_while(|thread| thread.cpu <= task.after);
     // The kernel's name is only a tie-breaker: it is stale for a thread that another one renamed.
-    let (alike, unlike): (Vec<_>, Vec<_>) = inside.partition(|thread| kernel_name::fits(&task.name, &thread.name));
+    let (alike, unlike): (Vec<_>, Vec<_>) = inside.partition(|thread| kernel_name::is_of(&task.name, &thread.name));
     if alike.is_empty() { unlike } else { alike }
 }
 

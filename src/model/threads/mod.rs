@@ -6,6 +6,7 @@ pub mod kernel_name;
 pub mod matching;
 mod naming;
 pub mod pools;
+pub mod recent;
 pub mod role;
 pub mod roster;
 pub mod table;

@@ -55,6 +55,7 @@ pub fn lookalikes(has_flag: impl Fn(&str) -> bool, is_jdk8: bool) -> Vec<&'stati
         ("Concurrent Mark", has_flag("UseConcMarkSweepGC")),
         ("Safepoint Clean", has_flag("UseShenandoahGC")),
         ("String Deduplic", is_jdk8 && has_flag("UseStringDeduplication")),
+        ("StringD..Thread", has_flag("UseStringDeduplication")),
         ("Unknown Thread", is_jdk8 && has_flag("UseG1GC")),
     ];
     possible.into_iter().filter(|&(_, possible)| !possible).map(|(name, _)| name).collect()

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use super::busiest::{Busiest, BusyThread, ThreadKey};
 use super::deadlock::Deadlocked;
-use super::kernel_name;
+use super::kernel_name::{self, Restorer};
 use super::naming::Renames;
 use super::pools::{PoolTotals, Pools, UNATTRIBUTED, fold};
+use super::recent::{Recent, RecentRates};
 use super::role::Role;
 use super::roster::Roster;
 use crate::model::reading::{TaskReading, ThreadState};
@@ -25,13 +26,12 @@ pub struct ThreadLimits {
 
 #[derive(Clone, Debug, Default)]
 pub struct ThreadReport {
-    /// When the clocks were read, which may be long before the snapshot that holds them.
-    pub read_at: Nanos,
     pub pools: BTreeMap<Text, PoolTotals>,
     pub pool_states: BTreeMap<(Text, ThreadState), u64>,
     /// Absent without JMX.
     pub states: Option<BTreeMap<ThreadState, u64>>,
     pub busiest: Vec<BusyThread>,
+    pub recent: Arc<RecentRates>,
     pub deadlocked: Option<Deadlocked>,
 }
 
@@ -75,6 +75,7 @@ pub struct ThreadTable {
     process_name: String,
     /// See [`super::role::lookalikes`].
     lookalikes: Vec<&'static str>,
+    restorer: Restorer,
     tasks: HashMap<Tid, Task>,
     /// A superset of [`Self::runtime_tids`], which spares going through thousands of tasks.
     candidates: BTreeSet<Tid>,
@@ -82,6 +83,7 @@ pub struct ThreadTable {
     clocks: RoleClocks,
     pools: Pools,
     busiest: Busiest,
+    recent: Recent,
     unattributed: PoolTotals,
     roster: Option<Arc<Roster>>,
     allocated: HashMap<JavaId, u64>,
@@ -92,12 +94,14 @@ impl ThreadTable {
         Self {
             process_name: process_name.to_owned(),
             lookalikes,
+            restorer: Restorer::default(),
             tasks: HashMap::new(),
             candidates: BTreeSet::new(),
             vm_thread: None,
             clocks: RoleClocks::default(),
             pools: Pools::new(limits.max_pools),
             busiest: Busiest::new(limits.top_threads),
+            recent: Recent::default(),
             unattributed: PoolTotals::default(),
             roster: None,
             allocated: HashMap::new(),
@@ -130,6 +134,7 @@ impl ThreadTable {
     pub fn write_off(&mut self, process_cpu: Nanos) {
         let unseen = self.unexplained(process_cpu);
         *self.unattributed.cpu.get_or_insert(0) += unseen;
+        self.recent.add_to_pool(&UNATTRIBUTED.into(), unseen);
     }
 
     /// The tasks to read between full scans: the JVM's own, and those that may turn out to be.
@@ -172,6 +177,7 @@ impl ThreadTable {
             task.last_ran = Some(now);
         }
         self.clocks.0[task.role as usize] += cpu - task.cpu;
+        self.recent.add(tid, cpu - task.cpu);
         task.cpu = cpu;
         if let Some(name) = name {
             self.rename(tid, &name, naming);
@@ -211,7 +217,7 @@ impl ThreadTable {
 
     /// Credits the pools after a scan.
     /// Tasks with vague names that were first seen after `hold_after` wait for JMX to name them.
-    pub fn report(&mut self, hold_after: Option<Nanos>) -> ThreadReport {
+    pub fn report(&mut self, now: Nanos, hold_after: Option<Nanos>) -> ThreadReport {
         let named_until = self.roster.as_ref().map_or(0, |roster| roster.read_at);
         let held = |task: &Task| task.vague && hold_after.is_some_and(|after| task.first_seen > after.max(named_until));
         let mut ready: Vec<_> = self.tasks.iter_mut().filter(|(_, task)| !held(task)).collect();
@@ -251,6 +257,8 @@ impl ThreadTable {
         report.pools = self.pools.totals().clone();
         report.pools.insert(UNATTRIBUTED.into(), self.unattributed);
         report.busiest = self.busiest.rank(clocks.into_iter());
+        report.recent =
+            self.recent.rates(now, |tid| self.tasks.get(&tid).map(|task| (task.name.clone(), task.pool.clone())));
         report
     }
 
@@ -270,6 +278,9 @@ impl ThreadTable {
 
     fn rename(&mut self, tid: Tid, name: &str, naming: Naming) {
         let Some(task) = self.tasks.get_mut(&tid) else { return };
+        let is_lookalike = self.lookalikes.iter().any(|start| name.starts_with(start));
+        let restored = if is_lookalike { None } else { self.restorer.restore(tid, name) };
+        let name = restored.as_deref().unwrap_or(name);
         let from_kernel = |naming: Naming| matches!(naming, Naming::Fresh | Naming::Kernel);
         let unchanged =
             *task.name == *name && (task.naming == naming || from_kernel(task.naming) && from_kernel(naming));
@@ -278,7 +289,7 @@ impl ThreadTable {
             return;
         }
         let role = match Role::of(name) {
-            _ if self.lookalikes.iter().any(|start| name.starts_with(start)) => Role::Application,
+            _ if is_lookalike => Role::Application,
             role if role.is_hidden_from_java() && matches!(naming, Naming::Java(_)) => Role::Application,
             // A worker that the VM thread has just started still has its name.
             Role::VmThread if *self.vm_thread.get_or_insert(tid) != tid => Role::Application,
@@ -299,6 +310,7 @@ impl ThreadTable {
         self.candidates.remove(&tid);
         if let Some(task) = self.tasks.remove(&tid) {
             self.pools.add_cpu(&task.pool, task.cpu - task.credited);
+            self.recent.retire(tid, &self.pools.admit(&task.pool));
         }
     }
 }

@@ -46,9 +46,9 @@ fn roles_are_unknown_until_a_dump_names_the_threads() {
 fn cpu_under_a_cut_name_waits_for_the_full_one() {
     let mut table = table();
     see(&mut table, 1, "kafka-producer-", 100);
-    assert_eq!(table.report(Some(0)).pools.keys().map(|pool| &**pool).collect::<Vec<_>>(), [UNATTRIBUTED]);
+    assert_eq!(table.report(10, Some(0)).pools.keys().map(|pool| &**pool).collect::<Vec<_>>(), [UNATTRIBUTED]);
     table.set_roster(roster_with("kafka-producer-network-1", 1, 100));
-    let report = table.report(Some(0));
+    let report = table.report(10, Some(0));
     assert_eq!(report.pools["kafka-producer-network-*"].cpu, Some(100));
     assert_eq!((&*report.busiest[0].name, report.busiest[0].id), ("kafka-producer-network-1", 7));
 }
@@ -60,6 +60,30 @@ fn a_java_thread_named_like_a_gc_thread_is_the_applications() {
     see(&mut table, 2, "GC Thread#9", 100);
     table.set_roster(roster_with("GC Thread#9", 2, 100));
     assert_eq!(table.role_clocks().unwrap().of(Role::PauseWorker), 0);
+}
+
+#[test]
+fn an_applications_thread_that_jdk_26_shortens_like_one_of_its_own_stays_the_applications() {
+    let limits = ThreadLimits { top_threads: 5, max_pools: 4 };
+    let mut table = ThreadTable::new("java", crate::model::threads::role::lookalikes(|_| false, false), limits);
+    for (tid, name) in [(1, "VM Thread"), (2, "Monitor..Thread"), (3, "Monitor..Thread"), (4, "StringD..Thread")] {
+        see(&mut table, tid, name, 10);
+    }
+    let clocks = table.role_clocks().unwrap();
+    assert_eq!([Role::VmService, Role::GcService, Role::Application].map(|role| clocks.of(role)), [10, 0, 20]);
+}
+
+#[test]
+fn recent_rates_follow_the_clock_while_cpu_waits_for_a_name_and_when_it_gets_one() {
+    let mut table = table();
+    let mut scan = |second, named: bool| {
+        see(&mut table, 1, "kafka-producer-", second * SECOND / 2);
+        table.set_roster(roster_with("kafka-producer-network-1", 1, second * SECOND / 2).filter(|_| named));
+        table.report(second * SECOND, Some(0)).recent.pools.clone()
+    };
+    assert_eq!(scan(100, false), []);
+    assert_eq!(scan(101, false), [("kafka-producer-*".into(), 0.5)]);
+    assert_eq!(scan(104, true), [("kafka-producer-network-*".into(), 0.5)]);
 }
 
 proptest! {
@@ -80,7 +104,7 @@ proptest! {
             process += unseen;
             (0..12).filter(|tid| !live.contains_key(tid)).for_each(|tid| table.retire(tid));
             table.write_off(process);
-let report = table.report(None);
+            let report = table.report(10, None);
             prop_assert!(report.pools.len() <= 4 + 2 && report.busiest.len() <= 5);
             prop_assert_eq!(report.pools.values().filter_map(|pool| pool.cpu).sum::<u64>(), process);
             prop_assert!(earlier.pools.iter().all(|(name, pool)| report.pools[name].cpu >= pool.cpu));

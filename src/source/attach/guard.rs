@@ -8,6 +8,7 @@ use rustix::process::Signal;
 use crate::discovery::target::Target;
 use crate::discovery::tasks::{Tasks, numbered_entries};
 use crate::model::status::{Problem, Reason};
+use crate::model::threads::kernel_name;
 use crate::source::perfdata::CountersFile;
 
 pub const SIGQUIT_BIT: u64 = 1 << (Signal::QUIT.as_raw() - 1);
@@ -28,7 +29,7 @@ pub fn may_signal(target: &Target, stale_socket: bool) -> Result<(), Problem> {
     let unknown = |error: io::Error| Reason::NoAnswer.because(error);
     let status = target.process.status("status").map_err(unknown)?;
     // Newer JDKs catch the signal early in their start, and drop it until the dispatcher thread runs.
-    let dispatches = target.vm_thread.is_none() || has_thread(target, "Signal Dispatch").map_err(unknown)?;
+    let dispatches = target.vm_thread.is_none() || has_thread(target, "Signal Dispatcher").map_err(unknown)?;
     if status.sigcgt & SIGQUIT_BIT == 0 || target.launch.reduces_signal_usage() || !dispatches {
         return Err(Reason::SigquitNotCaught.into());
     }
@@ -46,12 +47,12 @@ pub fn may_signal(target: &Target, stale_socket: bool) -> Result<(), Problem> {
     if (target.is_jdk8() || stale_socket) && is_listening(target).map_err(unknown)? {
         return Err(Reason::SocketDeleted.into());
     }
-    super::surroundings::has_threads_to_spare(target)
+    super::may_ask(target)
 }
 
 fn has_thread(target: &Target, wanted: &str) -> io::Result<bool> {
     let tasks = Tasks::open(&target.process)?;
-    Ok(tasks.list()?.into_iter().any(|tid| tasks.name(tid).is_ok_and(|name| name == wanted)))
+    Ok(tasks.list()?.into_iter().any(|tid| tasks.name(tid).is_ok_and(|name| kernel_name::is_of(&name, wanted))))
 }
 
 /// The kernel remembers the name that a socket was bound to, even after the file is gone.

@@ -17,7 +17,7 @@ use rustix::process::Signal;
 
 pub use self::guard::accepts_attach;
 use self::socket::{Reply, Socket};
-pub use self::surroundings::may_start_agent;
+pub use self::surroundings::{may_ask, may_start_agent};
 use self::trigger::Trigger;
 use crate::clock;
 use crate::discovery::target::Target;
@@ -40,6 +40,7 @@ pub struct Attacher<'a> {
     next_signal_at: Nanos,
     /// A start of the agent that failed is not repeated: it may have left an error in the JVM's output.
     failed_start: Option<Problem>,
+    pub has_answered: bool,
     stop: &'a Stop,
 }
 
@@ -58,7 +59,7 @@ pub fn lacks_management_agent(target: &Target) -> bool {
 pub fn foresee(target: &Target) -> Result<bool, Problem> {
     accepts_attach(target)?;
     if ownership::has_own_socket(target) {
-        return Ok(true);
+        return may_ask(target).map(|()| true);
     }
     ownership::check(target)?;
     let tmp_is_writable = || -> io::Result<()> {
@@ -80,11 +81,11 @@ pub fn farewell(target: &Target, line: &str) -> Result<(), Problem> {
 
 impl<'a> Attacher<'a> {
     pub fn new(target: &'a Target, stop: &'a Stop) -> Self {
-        Self { target, stop, signals_sent: 0, next_signal_at: 0, failed_start: None }
+        Self { target, stop, signals_sent: 0, next_signal_at: 0, failed_start: None, has_answered: false }
     }
 
     /// Starts the JDK's local management agent unless it runs already, and returns its JMX address.
-    pub fn connector_address(&mut self) -> Result<String, Problem> {
+    pub fn connector_address(&mut self, before_start: impl FnOnce()) -> Result<String, Problem> {
         // First, because even asking for the address runs Java code.
         memory::check_room(|command, argument| self.command(command, argument)?.text().map_err(no_answer))?;
         if let Some(address) = self.published_address()? {
@@ -92,6 +93,7 @@ impl<'a> Attacher<'a> {
         }
         self.failed_start.clone().map_or(Ok(()), Err)?;
         may_start_agent(self.target)?;
+        before_start();
         let output = self.diagnostic_command("ManagementAgent.start_local")?;
         let reason =
             if output.contains("OutOfMemoryError") { Reason::ShortOfMemory } else { Reason::NoManagementAgent };
@@ -118,9 +120,10 @@ impl<'a> Attacher<'a> {
     }
 
     fn command(&mut self, command: &str, argument: &str) -> Result<Reply, Problem> {
+        may_ask(self.target)?;
         let process = &self.target.process;
         let stream = process.as_owner(|| self.connect()).map_err(|error| Reason::PermissionDenied.because(error))??;
-        socket::request(stream, command, argument).map_err(no_answer)
+        socket::request(stream, command, argument).map_err(no_answer).inspect(|_| self.has_answered = true)
     }
 
     fn connect(&mut self) -> Result<UnixStream, Problem> {

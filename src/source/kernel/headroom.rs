@@ -1,27 +1,43 @@
-//! How far a process is from its limits on memory and threads. `None` where no limit can be seen.
+//! How far a process is from its limits. `None` where no limit can be seen.
 
+use std::fs;
 use std::path::Path;
 
+use procfs::process::{Status, all_processes};
+use procfs::{Current, FromBufRead, LoadAverage};
+
 use super::cgroup::locate;
-use super::soft_limit;
+use super::{count_fds, soft_limit};
 use crate::discovery::process::Process;
 
+/// So far above the machine's threads, a limit is not worth going through every process for.
+const AMPLE_THREADS: u64 = 100;
+
 /// Caches count as free, because the kernel drops them before it ends a process.
-pub fn free_memory(process: &Process) -> Option<u64> {
+pub fn memory(process: &Process) -> Option<u64> {
     tightest(process, "memory", memory_at)
 }
 
-pub fn free_threads(process: &Process) -> Option<u64> {
-    tightest(process, "pids", threads_at).into_iter().chain(free_for_user(process)).min()
+pub fn threads(process: &Process) -> Option<u64> {
+    tightest(process, "pids", threads_at)
 }
 
-/// `ulimit -u` counts all of a user's threads, of which those in other pid namespaces cannot be seen. Root is exempt.
-fn free_for_user(process: &Process) -> Option<u64> {
+/// `ulimit -u` counts all of a user's threads and zombies, also those in pid namespaces out of sight. Root is exempt.
+pub fn users_threads(process: &Process) -> Option<u64> {
     let user = Some(process.status("status").ok()?.ruid).filter(|&uid| uid != 0)?;
-    let limit = soft_limit(process, |limits| limits.max_processes)?;
-    let everyone = procfs::process::all_processes().ok()?.flatten();
-    let statuses = everyone.filter_map(|other| Process::open(other.pid).ok()?.status("status").ok());
+    let on_machine = LoadAverage::current().map_or(u32::MAX, |load| load.max);
+    let limit = soft_limit(process, |limits| limits.max_processes)
+        .filter(|&limit| limit < u64::from(on_machine) + AMPLE_THREADS)?;
+    let status = |pid: i32| {
+        let bytes = fs::read(format!("/proc/{pid}/status")).ok()?;
+        Status::from_buf_read(String::from_utf8_lossy(&bytes).as_bytes()).ok()
+    };
+    let statuses = all_processes().ok()?.flatten().filter_map(|other| status(other.pid));
     Some(limit.saturating_sub(statuses.filter(|status| status.ruid == user).map(|status| status.threads).sum()))
+}
+
+pub fn descriptors(process: &Process) -> Option<u64> {
+    Some(soft_limit(process, |limits| limits.max_open_files)?.saturating_sub(count_fds(process).ok()?))
 }
 
 /// Reads a file of one cgroup.

@@ -1,7 +1,7 @@
 //! What the kernel knows of a process. None of it involves the target.
 
 mod cgroup;
-mod headroom;
+pub mod headroom;
 
 use std::io;
 
@@ -10,7 +10,6 @@ use procfs::process::{Limit, LimitValue, Limits};
 use rustix::fs::{Dir, OFlags};
 
 pub use self::cgroup::Cgroup;
-pub use self::headroom::{free_memory, free_threads};
 use crate::discovery::process::Process;
 use crate::discovery::tasks::numbered_entries;
 use crate::model::Nanos;

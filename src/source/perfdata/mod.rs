@@ -6,6 +6,7 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
 
 use self::format::Index;
 use crate::clock;
@@ -96,6 +97,11 @@ impl CountersFile {
             &property("version")?,
             &property("specification.version")?,
         ))
+    }
+
+    /// Where the JVM loads its runtime's libraries from.
+    pub fn library_dir(&self) -> Option<PathBuf> {
+        self.index.text(&self.bytes, "sun.property.sun.boot.library.path")?.split(':').next().map(Into::into)
     }
 
     pub fn refuses_attach(&self) -> bool {

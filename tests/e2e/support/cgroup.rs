@@ -38,19 +38,27 @@ impl Cgroup {
         self.write("cgroup.procs", &jvm.pid.to_string());
     }
 
-    pub fn limit_memory(&self, mebibytes: u64) {
-        self.write(if self.is_v1 { "memory.limit_in_bytes" } else { "memory.max" }, &(mebibytes << 20).to_string());
+    pub fn leave_memory(&self, mebibytes: u64) {
+        let (usage, limit) = if self.is_v1 {
+            ("memory.usage_in_bytes", "memory.limit_in_bytes")
+        } else {
+            ("memory.current", "memory.max")
+        };
+        self.leave(usage, limit, mebibytes << 20);
     }
 
     pub fn leave_threads(&self, free: u64) {
-        let running: u64 = self.read("pids.current").trim().parse().unwrap();
-        self.write("pids.max", &(running + free).to_string());
+        self.leave("pids.current", "pids.max", free);
     }
 
     pub fn throttled_seconds(&self) -> f64 {
         let (key, per_second) = if self.is_v1 { ("throttled_time ", 1e9) } else { ("throttled_usec ", 1e6) };
         let stat = self.read("cpu.stat");
         stat.lines().find_map(|line| line.strip_prefix(key)).unwrap().parse::<f64>().unwrap() / per_second
+    }
+
+    fn leave(&self, usage: &str, limit: &str, free: u64) {
+        self.write(limit, &(self.read(usage).trim().parse::<u64>().unwrap() + free).to_string());
     }
 
     fn controls(&self, controller: &str) -> bool {

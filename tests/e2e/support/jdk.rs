@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::{env, fs};
 
-use super::{command, run, scratch, set_mode};
+use super::{command, needs, run, scratch, set_mode};
 
 #[derive(Clone, Debug)]
 pub struct Jdk {
@@ -26,6 +26,14 @@ impl Jdk {
             Jdk { home: property("java.home = ").into(), major }
         });
         &SYSTEM
+    }
+
+    /// A runtime in `folder` with only this module and what it requires. `None` after a skip note.
+    pub fn linked(&self, module: &str, folder: &Path) -> Option<Jdk> {
+        needs::that(self.home.join("jmods").exists(), "a JDK with jmods, for jlink")?;
+        let home = folder.join("runtime");
+        run(command(self.tool("jlink")).args(["--add-modules", module, "--output"]).arg(&home));
+        Some(Jdk { home, major: self.major })
     }
 
     pub fn tool(&self, name: &str) -> PathBuf {
