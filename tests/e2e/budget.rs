@@ -29,7 +29,8 @@ fn polls_keep_to_the_budget_where_bulk_calls_are_quadratic() {
         scrape.value("jvmtap_target_cpu_seconds_total") - scrape.value("jvmtap_target_attach_cpu_seconds_total")
     };
     let (start, spent_before, reported_before) = (Instant::now(), serving_seconds(&jvm), steady(&tap.scrape()));
-    let scrape = tap.wait_for_polls(3);
+    // One at a time, because the budget may put ten seconds or more between two.
+    let [.., scrape] = [(); 3].map(|()| tap.wait_for_polls(1));
     let (spent, elapsed) = (serving_seconds(&jvm) - spent_before, start.elapsed().as_secs_f64());
     // Up to ten seconds' credit may have been saved, and asking about all the threads would cost seconds.
     assert!(spent <= 0.05 * (elapsed + 10.0), "{spent} s in {elapsed} s");
