@@ -30,7 +30,9 @@ pub fn thread_dump(bytes: &[u8]) {
 pub fn heap_report(bytes: &[u8]) {
     let report = String::from_utf8_lossy(bytes);
     let check = |flag: &str| {
-        memory::check_room(|command, _| Ok(if command == "printflag" { flag } else { &report }.to_owned()))
+        memory::check_room(&memory::TO_START_AGENT, |command, _| {
+            Ok(if command == "printflag" { flag } else { &report }.to_owned())
+        })
     };
     let limits = [1 << 26, 1 << 27, u64::MAX];
     assert!(limits.map(|limit| check(&format!("-XX:Limit={limit}")).is_ok()).is_sorted());

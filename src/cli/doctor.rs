@@ -51,7 +51,8 @@ fn examine(target: &Target, options: &Options) -> [(&'static str, Verdict); 5] {
     let attach = permitted.clone().and_then(|()| attach::foresee(target));
     let running = link::published_address(target).is_some();
     let jmx = permitted.and_then(|()| link::offers_jmx(target)).and_then(|()| match running {
-        true => attach::may_ask(target).map(|()| "the management agent is running already"),
+        true => attach::may_ask(target)
+            .map(|()| "the management agent is running already, and is polled if the heap has room"),
         false => attach
             .clone()
             .and_then(|_| attach::may_start_agent(target))

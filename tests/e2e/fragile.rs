@@ -46,7 +46,10 @@ mod a_tight_metaspace_gets_no_agent {
         tight.assert_unharmed();
 
         let mut roomy = capped("24m");
-        Tap::watching(&roomy).start().wait_for_polls(3);
+        // The second finds less room, because the agent runs.
+        for _ in 0..2 {
+            Tap::watching(&roomy).start().wait_for_polls(3);
+        }
         roomy.assert_unharmed();
     }
 

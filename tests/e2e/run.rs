@@ -124,6 +124,7 @@ fn a_report_reaches_a_standard_output_that_is_a_socket() {
     let mut jvmtap = command(env!("CARGO_BIN_EXE_jvmtap"));
     let output = jvmtap.args(["run", "--json", "/dev/stdout", "--", "true"]).stdout(OwnedFd::from(writer)).output();
     assert!(output.as_ref().unwrap().status.success(), "{output:?}");
+    drop(jvmtap);
     let report = serde_json::Deserializer::from_reader(&mut reader).into_iter::<Value>().next().unwrap().unwrap();
     assert_eq!(report["program"], "true");
 }

@@ -59,8 +59,9 @@ fn a_jvm_at_its_limit_on_open_files_is_not_signalled_until_it_has_room() {
         run(command("prlimit").args([format!("--pid={pid}"), format!("--nofile={}:", open + free)]));
     };
     leave(3);
-    let mut tap = Tap::watching(&jvm).start();
+    let mut tap = Tap::watching(&jvm).set("--gc-events", "log").start();
     assert!(tap.wait_for_problem("attach", "short_of_descriptors").has(GC_CPU));
+    assert!(!tap.log().contains("VM.log"), "{}", tap.log());
     jvm.assert_never_signalled();
 
     leave(40);

@@ -310,7 +310,7 @@ impl ThreadTable {
         self.candidates.remove(&tid);
         if let Some(task) = self.tasks.remove(&tid) {
             self.pools.add_cpu(&task.pool, task.cpu - task.credited);
-            self.recent.retire(tid, &self.pools.admit(&task.pool));
+            self.recent.retire(tid, &task.pool);
         }
     }
 }

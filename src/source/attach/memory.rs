@@ -8,26 +8,33 @@ use regex::Regex;
 use crate::model::status::{Problem, Reason};
 
 const MIB: u64 = 1 << 20;
-/// Twice what the agent and its polls take, or more, so that the application keeps some too.
-const HEAP_NEEDED: u64 = 8 * MIB;
-const METASPACE_NEEDED: u64 = 16 * MIB;
-const CLASS_SPACE_NEEDED: u64 = 4 * MIB;
 /// HotSpot's way to say that there is no limit is a number near 2^64.
 const UNLIMITED: u64 = 1 << 62;
 
+/// In MiB: twice what a step takes, or more, so that the application keeps some too.
+pub struct Needs {
+    heap: u64,
+    metaspace: u64,
+    class_space: u64,
+}
+
+/// An agent that runs has taken its metaspace for good, which must not be held against the next jvmtap.
+pub const TO_CONNECT: Needs = Needs { heap: 8, metaspace: 4, class_space: 1 };
+pub const TO_START_AGENT: Needs = Needs { heap: 8, metaspace: 16, class_space: 4 };
+
 /// `ask` sends a command with its argument. None of them needs a safepoint or loads a class.
 /// A figure that the JVM does not give is not held against it: early JDK 8 builds give none.
-pub fn check_room(mut ask: impl FnMut(&str, &str) -> Result<String, Problem>) -> Result<(), Problem> {
+pub fn check_room(needs: &Needs, mut ask: impl FnMut(&str, &str) -> Result<String, Problem>) -> Result<(), Problem> {
     let heap_info = ask("jcmd", "GC.heap_info")?;
     let heap_limit = limit(&ask("printflag", "MaxHeapSize")?).map(|size| usable(size, &heap_info));
-    require("heap", heap_limit, heap_taken(&heap_info), HEAP_NEEDED)?;
+    require("heap", heap_limit, heap_taken(&heap_info), needs.heap)?;
 
     // JDK 25 has moved these lines.
     let report = if heap_info.contains("Metaspace") { heap_info } else { ask("jcmd", "VM.metaspace basic")? };
     let cap = limit(&ask("printflag", "MaxMetaspaceSize")?);
-    require("metaspace", cap, size_in(&report, "Metaspace ", "committed "), METASPACE_NEEDED)?;
+    require("metaspace", cap, size_in(&report, "Metaspace ", "committed "), needs.metaspace)?;
     let [reserved, committed] = ["reserved ", "committed "].map(|figure| size_in(&report, "class space ", figure));
-    require("class space", reserved, committed, CLASS_SPACE_NEEDED)
+    require("class space", reserved, committed, needs.class_space)
 }
 
 /// Shenandoah keeps part of the heap for evacuation, and is full at about 93%.
@@ -36,12 +43,10 @@ fn usable(heap_size: u64, heap_info: &str) -> u64 {
 }
 
 fn require(area: &str, limit: Option<u64>, taken: Option<u64>, needed: u64) -> Result<(), Problem> {
-    match limit.zip(taken).map(|(limit, taken)| limit.saturating_sub(taken)) {
-        Some(free) if free < needed => Err(Reason::ShortOfMemory.because(format!(
-            "{} MiB of {area} are free, of {} needed",
-            free / MIB,
-            needed / MIB
-        ))),
+    match limit.zip(taken).map(|(limit, taken)| limit.saturating_sub(taken) / MIB) {
+        Some(free) if free < needed => {
+            Err(Reason::ShortOfMemory.because(format!("{free} MiB of {area} are free, of {needed} needed")))
+        }
         _ => Ok(()),
     }
 }
@@ -91,7 +96,9 @@ fn reads_each_collectors_report() {
 fn shenandoahs_reserve_is_not_room() {
     let with_used = |used: &str| {
         let report = format!("Shenandoah Heap\n 256M max, 256M soft max, 256M committed, {used} used");
-        check_room(|command, _| Ok(if command == "jcmd" { report.clone() } else { "-XX:Size=268435456".into() }))
+        check_room(&TO_START_AGENT, |command, _| {
+            Ok(if command == "jcmd" { report.clone() } else { "-XX:Size=268435456".into() })
+        })
     };
     assert!(with_used("238M").is_err() && with_used("200M").is_ok());
 }
@@ -99,7 +106,7 @@ fn shenandoahs_reserve_is_not_room() {
 #[test]
 fn jdk_25_has_the_class_space_in_another_report() {
     let with_committed = |size: &str| {
-        check_room(|_, argument| match argument {
+        check_room(&TO_START_AGENT, |_, argument| match argument {
             "VM.metaspace basic" => Ok(format!(" class space     used 5K, committed {size}, reserved 16384K\n")),
             _ => Ok(String::new()),
         })

@@ -87,12 +87,13 @@ impl<'a> Attacher<'a> {
     /// Starts the JDK's local management agent unless it runs already, and returns its JMX address.
     pub fn connector_address(&mut self, before_start: impl FnOnce()) -> Result<String, Problem> {
         // First, because even asking for the address runs Java code.
-        memory::check_room(|command, argument| self.command(command, argument)?.text().map_err(no_answer))?;
+        self.check_memory(&memory::TO_CONNECT)?;
         if let Some(address) = self.published_address()? {
             return Ok(address);
         }
         self.failed_start.clone().map_or(Ok(()), Err)?;
         may_start_agent(self.target)?;
+        self.check_memory(&memory::TO_START_AGENT)?;
         before_start();
         let output = self.diagnostic_command("ManagementAgent.start_local")?;
         let reason =
@@ -112,6 +113,10 @@ impl<'a> Attacher<'a> {
         let inner_tid = |tid: Tid| process.status(&format!("task/{tid}/status")).ok()?.nspid?.last().copied();
         let tids = Tasks::open(process).and_then(|tasks| tasks.list()).map_err(no_answer)?;
         Ok(tids.into_iter().filter_map(|tid| Some((tid, names.remove(&inner_tid(tid)?)?))).collect())
+    }
+
+    fn check_memory(&mut self, needs: &memory::Needs) -> Result<(), Problem> {
+        memory::check_room(needs, |command, argument| self.command(command, argument)?.text().map_err(no_answer))
     }
 
     fn published_address(&mut self) -> Result<Option<String>, Problem> {

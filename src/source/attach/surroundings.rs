@@ -59,7 +59,12 @@ fn has_moved(target: &Target, now: &MappedFiles) -> Option<bool> {
         Ok((library.dev(), library.ino()))
     };
     let own = identity(now.library_dir()).ok()?;
-    Some(match identity(&CountersFile::open(target).ok()?.library_dir()?) {
+    let at_start = CountersFile::open(target).ok()?.library_dir()?;
+    // The counters file cuts a long path short.
+    if now.library_dir().to_str()?.starts_with(at_start.to_str()?) {
+        return Some(false);
+    }
+    Some(match identity(&at_start) {
         Ok(found) => found != own,
         Err(error) => error.kind() == ErrorKind::NotFound,
     })

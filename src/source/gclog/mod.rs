@@ -106,6 +106,8 @@ impl GcLog {
         if target.process.proc_link("ns/time").ok() != std::fs::read_link("/proc/self/ns/time").ok() {
             return Err(failed("the JVM is in another time namespace"));
         }
+        // Once claimed, the output is switched off whatever happens, so first see that the JVM can be asked at all.
+        attacher.diagnostic_command("VM.version")?;
         let output = target.process.as_owner(|| Output::claim(target)).flatten().map_err(failed)?;
         // A jvmtap that was killed has left the log on.
         attacher.diagnostic_command(&output.command("what=all=off"))?;
