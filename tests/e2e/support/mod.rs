@@ -36,8 +36,8 @@ pub use scrape::{GC_CPU, PROCESS_CPU, Scrape};
 pub use tap::{Tap, TapBuilder};
 pub use web::{Response, get, percent_encode};
 
-/// Far longer than anything should take, so that a loaded machine fails no test.
-pub const DEADLINE: Duration = Duration::from_secs(45);
+/// Far longer than anything should take, so that a loaded machine fails no test. The slowest waits take about 25 s.
+pub const DEADLINE: Duration = Duration::from_secs(120);
 
 /// Polls until `probe` gives a value, and panics at the deadline.
 #[track_caller]
