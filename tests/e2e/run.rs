@@ -171,13 +171,26 @@ fn passes_on_streams_variables_and_the_exit_status() {
 #[test]
 fn passes_on_signals() {
     for (signal, name) in [(Signal::TERM, "TERM"), (Signal::INT, "INT"), (Signal::HUP, "HUP"), (Signal::QUIT, "QUIT")] {
-        // A shell cannot trap a signal that it inherits as ignored, as under nohup.
         let script = format!("trap 'exit 7' {name}; echo ready; while :; do sleep 0.05; done");
-        let mut tap = jvmtap(&["run", "--", "env", "--default-signal", "sh", "-c", &script]).spawn();
+        let mut tap = shell(&script).spawn();
         tap.process.wait_for("the trap", |process| process.stdout().contains("ready").then_some(()));
         tap.process.signal(signal);
         assert_eq!(Outcome::of(tap).code, Some(7), "after SIG{name}");
     }
+}
+
+#[test]
+fn a_signal_that_comes_as_the_command_starts_is_passed_on_too() {
+    for _ in 0..20 {
+        assert_eq!(shell("kill -TERM $PPID; exec cat").finish().code, Some(143));
+    }
+}
+
+#[test]
+fn the_command_inherits_what_nohup_ignores() {
+    let mut nohup = command("nohup");
+    nohup.args([env!("CARGO_BIN_EXE_jvmtap"), "run", "--", "sh", "-c", "kill -HUP $$; echo survived"]);
+    assert_eq!(run(&mut nohup), "survived\n");
 }
 
 #[test]

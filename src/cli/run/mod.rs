@@ -2,6 +2,7 @@
 
 mod report;
 mod report_file;
+mod signals;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -12,31 +13,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
-use nix::sys::signal::{SigSet, Signal, kill};
-use nix::sys::signalfd::{SfdFlags, SignalFd};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 use wait4::{ResUse, Wait4};
 
 use self::report::{Report, Usage};
 use self::report_file::ReportFile;
+use self::signals::{EarlySignal, Signals};
 use super::JavaVariables;
 use crate::clock;
 use crate::config::Settings;
 use crate::discovery::Selection;
 use crate::model::text::clean;
 use crate::observer::{Fleet, Observed, Options, Supervisor};
-
-const PASSED_ON: [Signal; 7] = [
-    Signal::SIGHUP,
-    Signal::SIGINT,
-    Signal::SIGQUIT,
-    Signal::SIGTERM,
-    Signal::SIGUSR1,
-    Signal::SIGUSR2,
-    Signal::SIGWINCH,
-];
-const WAIT_STEP: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 
 #[derive(Args)]
 pub struct Arguments {
@@ -56,8 +44,7 @@ pub fn run(
 ) -> anyhow::Result<ExitCode> {
     let json = json.map(ReportFile::open).transpose()?;
     let program = clean(&Path::new(&command[0]).file_name().unwrap_or_default().to_string_lossy());
-    // Were it inherited as ignored, the kernel would discard the exit status.
-    signal_hook::flag::register(Signal::SIGCHLD as i32, Arc::default())?;
+    let early_signal = EarlySignal::catch()?;
     let started = clock::now();
     let mut child = match Command::new(&command[0]).args(&command[1..]).envs(java_variables).spawn() {
         Ok(child) => child,
@@ -66,10 +53,7 @@ pub fn run(
             return Ok(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }.into());
         }
     };
-    // Blocked after the spawn, since the child would inherit the mask, and before any thread, which must inherit it.
-    let signals: SigSet = PASSED_ON.into_iter().chain([Signal::SIGCHLD]).collect();
-    signals.thread_block()?;
-    let signals = SignalFd::with_flags(&signals, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
+    let signals = early_signal.pass_on_to(&child)?;
 
     let selection =
         Selection { ancestor: Some(child.id() as i32), names: settings.name.clone(), ..Selection::default() };
@@ -103,7 +87,7 @@ pub fn run(
 }
 
 /// Passes signals on until the command has ended, and returns every JVM that was seen under it.
-fn follow(child: &Child, signals: &SignalFd, fleet: &Fleet) -> anyhow::Result<Vec<Arc<Observed>>> {
+fn follow(child: &Child, signals: &Signals, fleet: &Fleet) -> anyhow::Result<Vec<Arc<Observed>>> {
     let mut seen: Vec<Arc<Observed>> = Vec::new();
     loop {
         let new: Vec<_> =
@@ -113,16 +97,6 @@ fn follow(child: &Child, signals: &SignalFd, fleet: &Fleet) -> anyhow::Result<Ve
         if waitid(WaitId::Pid(Pid::from_child(child)), only_look)?.is_some() {
             return Ok(seen);
         }
-        poll(&mut [PollFd::new(signals, PollFlags::IN)], Some(&WAIT_STEP)).ok();
-        while let Some(received) = signals.read_signal()? {
-            // The terminal sends its signals to the whole process group, except a hang-up, which only the leader gets.
-            let from_terminal =
-                received.ssi_code == nix::libc::SI_KERNEL && received.ssi_signo != Signal::SIGHUP as u32;
-            if let Some(&signal) =
-                PASSED_ON.iter().find(|&&signal| signal as u32 == received.ssi_signo && !from_terminal)
-            {
-                kill(nix::unistd::Pid::from_raw(child.id() as i32), signal).ok();
-            }
-        }
+        signals.pass_on()?;
     }
 }

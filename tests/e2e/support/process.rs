@@ -13,10 +13,11 @@ use super::{procfs, scratch, wait_for};
 /// A command that inherits no Java or jvmtap settings from whoever runs the tests.
 pub fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(&program);
-    // A shell's background job ignores SIGQUIT, and so would its children, which would hide a stray signal.
-    if procfs::has_signal(std::process::id(), "SigIgn", Signal::QUIT) {
+    // A background job ignores these, and so would its children, which would hide a stray signal.
+    let is_ignored = |signal| procfs::has_signal(std::process::id(), "SigIgn", signal);
+    if [Signal::HUP, Signal::INT, Signal::QUIT].into_iter().any(is_ignored) {
         command = Command::new("env");
-        command.arg("--default-signal=QUIT").arg(program);
+        command.arg("--default-signal=HUP,INT,QUIT").arg(program);
     }
     for (key, _) in std::env::vars_os() {
         let name = key.to_string_lossy();
