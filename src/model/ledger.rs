@@ -122,7 +122,8 @@ impl Ledger {
     fn advance_gc(&mut self, clocks: &RoleClocks, now: Nanos) -> GcByThreads {
         let operations = self.counters.as_ref().and_then(Operations::from_counters);
         let (pause_workers, concurrent_workers) = (clocks.of(Role::PauseWorker), clocks.of(Role::ConcurrentWorker));
-        let vm_gc = self.vm_share.advance(clocks.of(Role::VmThread), pause_workers + concurrent_workers, operations);
+        let vm_gc =
+            self.vm_share.advance(now, clocks.of(Role::VmThread), pause_workers + concurrent_workers, operations);
         let (in_pauses, concurrent) = (pause_workers + vm_gc, concurrent_workers + clocks.of(Role::GcService));
         self.cpu_sample = Some(CpuSample { at: now, in_pauses, concurrent });
         GcByThreads { total: in_pauses + concurrent, on_vm_thread: vm_gc }
@@ -157,7 +158,8 @@ impl Ledger {
                 self.set_activity(beans.activity);
             }
             if !self.counters_give_pauses() && !beans.collectors.is_empty() {
-                self.vm_share.cap(beans.collectors.iter().fold(0, |sum, totals| sum.saturating_add(totals.time)));
+                let times = beans.collectors.iter().map(|totals| totals.time);
+                self.vm_share.cap(times.fold(0, Nanos::saturating_add), beans.asked_at);
             }
         }
         self.notified_until = self.notified_until.filter(|_| beans.is_some());

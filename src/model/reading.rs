@@ -142,6 +142,8 @@ pub struct BufferPool {
 /// One poll of the platform beans.
 #[derive(Clone, Debug, Default)]
 pub struct Beans {
+    /// The collectors' totals hold every collection that had ended by this time.
+    pub asked_at: Nanos,
     pub read_at: Nanos,
     pub runtime: Option<RuntimeInfo>,
     pub gc_cpu: Option<Nanos>,

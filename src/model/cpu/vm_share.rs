@@ -1,5 +1,7 @@
 //! How much of the VM thread's CPU was GC. It does all of Serial's work, but also thread dumps and deoptimisation.
 
+use std::collections::VecDeque;
+
 use crate::model::Nanos;
 use crate::model::pauses::kinds;
 use crate::model::reading::Counters;
@@ -7,6 +9,9 @@ use crate::model::reading::Counters;
 /// Where workers collect, the VM thread sleeps through most of a pause. This is about how much of it it runs for,
 /// and stands in for the truth only where pauses and other operations fall into the same reading.
 const BUSY_BESIDE_WORKERS: f64 = 0.15;
+
+/// Far more readings than are taken during one JMX poll.
+const CREDITS_KEPT: usize = 64;
 
 /// What the counters file says of the VM thread's operations.
 #[derive(Clone, Copy, Debug, Default)]
@@ -39,6 +44,8 @@ pub struct VmShare {
     worker_cpu: Nanos,
     operations: Operations,
     estimate: Nanos,
+    /// What the latest readings added to the estimate, and when.
+    credits: VecDeque<(Nanos, Nanos)>,
     total: Nanos,
 }
 
@@ -48,10 +55,10 @@ impl VmShare {
     }
 
     /// Takes the clocks of the VM thread and of all workers, and returns the VM thread's GC CPU so far.
-    pub fn advance(&mut self, vm_cpu: Nanos, worker_cpu: Nanos, operations: Option<Operations>) -> Nanos {
+    pub fn advance(&mut self, at: Nanos, vm_cpu: Nanos, worker_cpu: Nanos, operations: Option<Operations>) -> Nanos {
         let ran = vm_cpu.saturating_sub(self.vm_cpu);
         let workers_rested = worker_cpu > 0 && worker_cpu == self.worker_cpu;
-        self.estimate += match operations {
+        let credit = match operations {
             Some(now) => gc_part(ran, std::mem::replace(&mut self.operations, now), now, worker_cpu > 0),
             None if workers_rested && !self.collects_alone => 0,
             // Nothing tells of the time before jvmtap came, so the workers' past bounds the VM thread's.
@@ -60,15 +67,20 @@ impl VmShare {
             }
             None => ran,
         };
+        self.estimate += credit;
+        self.credits.push_front((at, credit));
+        self.credits.truncate(CREDITS_KEPT);
         (self.vm_cpu, self.worker_cpu) = (vm_cpu, worker_cpu);
         self.total = self.total.max(self.estimate);
         self.total
     }
 
     /// One thread cannot have spent more CPU on collections than they lasted. What was credited beyond that is
-    /// withheld from later collections, so that errors do not add up.
-    pub fn cap(&mut self, collection_time: Nanos) {
-        self.estimate = self.estimate.min(collection_time);
+    /// withheld from later collections, so that errors do not add up. What came after `asked_at` may be of a
+    /// collection that the total lacks, and is left for the next cap.
+    pub fn cap(&mut self, collection_time: Nanos, asked_at: Nanos) {
+        let later: Nanos = self.credits.iter().filter(|&&(at, _)| at > asked_at).map(|&(_, credit)| credit).sum();
+        self.estimate = self.estimate.min(collection_time.saturating_add(later));
     }
 }
 
@@ -104,10 +116,10 @@ mod tests {
     #[test]
     fn with_counters_other_operations_are_left_out() {
         let mut share = VmShare::new(false);
-        assert_eq!(share.advance(100, 0, serial(100, 100, false)), 100);
-        assert_eq!(share.advance(400, 0, serial(400, 100, false)), 100, "only thread dumps");
-        assert_eq!(share.advance(500, 0, serial(600, 150, false)), 125, "a quarter of the time was GC");
-        assert_eq!(share.advance(900, 0, serial(600, 150, true)), 525, "a long pause counts while it lasts");
+        assert_eq!(share.advance(0, 100, 0, serial(100, 100, false)), 100);
+        assert_eq!(share.advance(0, 400, 0, serial(400, 100, false)), 100, "only thread dumps");
+        assert_eq!(share.advance(0, 500, 0, serial(600, 150, false)), 125, "a quarter of the time was GC");
+        assert_eq!(share.advance(0, 900, 0, serial(600, 150, true)), 525, "a long pause counts while it lasts");
     }
 
     #[test]
@@ -116,29 +128,37 @@ mod tests {
         let operations = |time, safepoints, pause_time, pauses| {
             Some(Operations { time, safepoints, pause_time, pauses, in_pause: false })
         };
-        assert_eq!(share.advance(100, 900, operations(1_050, 5, 1_000, 5)), 100, "only pauses");
-        assert_eq!(share.advance(1_050, 1_800, operations(2_900, 20, 2_000, 10)), 100 + 142);
+        assert_eq!(share.advance(0, 100, 900, operations(1_050, 5, 1_000, 5)), 100, "only pauses");
+        assert_eq!(share.advance(0, 1_050, 1_800, operations(2_900, 20, 2_000, 10)), 100 + 142);
     }
 
     #[test]
     fn without_counters_a_long_past_of_dumps_is_not_taken_for_gc() {
-        assert_eq!(VmShare::new(false).advance(9_000, 100, None), 15);
+        assert_eq!(VmShare::new(false).advance(0, 9_000, 100, None), 15);
     }
 
     #[test]
     fn without_counters_resting_workers_mean_no_collection() {
         let mut share = VmShare::new(false);
-        assert_eq!(share.advance(10, 500, None), 10);
-        assert_eq!(share.advance(300, 500, None), 10);
-        assert_eq!(share.advance(320, 700, None), 30);
+        assert_eq!(share.advance(0, 10, 500, None), 10);
+        assert_eq!(share.advance(0, 300, 500, None), 10);
+        assert_eq!(share.advance(0, 320, 700, None), 30);
+    }
+
+    #[test]
+    fn a_collection_just_after_the_totals_were_read_is_not_capped_away() {
+        let mut share = VmShare::new(false);
+        share.advance(11, 70, 0, None);
+        share.cap(0, 10);
+        assert_eq!(share.advance(20, 100, 0, None), 100);
     }
 
     #[test]
     fn without_counters_or_workers_the_collection_time_bounds_the_error() {
         let mut share = VmShare::new(false);
         for round in 1..=10 {
-            assert_eq!(share.advance(round * 100, 0, None), 100);
-            share.cap(0);
+            assert_eq!(share.advance(0, round * 100, 0, None), 100);
+            share.cap(0, 0);
         }
     }
 }

@@ -103,6 +103,7 @@ impl BeanReader {
             let vm = get("java.lang:type=Runtime", "VmName,VmVendor,VmVersion,SpecVersion")?;
             beans.runtime = Some(RuntimeInfo::new(&vm.vm_name, &vm.vm_vendor, &vm.vm_version, &vm.spec_version));
         }
+        beans.asked_at = clock::now();
         (beans.collectors, beans.read_at) = self.read_collectors(session)?;
         let memory = get(
             "java.lang:type=Memory",
