@@ -18,6 +18,8 @@ use crate::model::{MILLISECOND, Nanos, Tid, seconds};
 
 /// Marks a process as jvmtap, so that another jvmtap does not take its embedded JVM for a target.
 pub const EMBEDDED_JVM_THREAD: &str = "jvmtap-bridge";
+/// Marks the short-lived JVM with which jvmtap tries out its runtime.
+pub const TRIAL_JVM_OPTION: &str = "-Djvmtap.trial";
 /// The JVM's own threads come first among a process's tasks, unless a large host program embeds it.
 const NAMES_TO_READ: usize = 1024;
 /// A JVM that has started has at least this many threads; one that is still touching its heap has two.
@@ -61,6 +63,9 @@ pub enum Finding {
 
 impl Target {
     pub fn inspect(process: Process, arguments: &[String]) -> io::Result<Finding> {
+        if arguments.iter().any(|argument| argument == TRIAL_JVM_OPTION) {
+            return Ok(Finding::Other);
+        }
         let mapped = match MappedFiles::read(&process) {
             Ok(mapped) if mapped.openj9 => return Ok(Finding::OpenJ9),
             Ok(mapped) if mapped.libjvm.as_os_str().is_empty() => return Ok(Finding::Other),

@@ -12,7 +12,7 @@ use jni::strings::JNIStr;
 use jni::{InitArgsBuilder, JValue, JavaVM, jni_sig, jni_str};
 use serde::de::DeserializeOwned;
 
-use crate::discovery::target::EMBEDDED_JVM_THREAD;
+use crate::discovery::target::{EMBEDDED_JVM_THREAD, TRIAL_JVM_OPTION};
 use crate::model::status::{Problem, Reason};
 
 const CLASSES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/bridge.rs"));
@@ -94,7 +94,7 @@ impl JavaHome {
     fn trial_start(&self) -> anyhow::Result<()> {
         let trial = Command::new(self.java())
             .args(OPTIONS)
-            .args(["--add-modules=java.management.rmi", "-version"])
+            .args([TRIAL_JVM_OPTION, "--add-modules=java.management.rmi", "-version"])
             .stdin(Stdio::null())
             .output()
             .with_context(|| format!("cannot run {}", self.java().display()))?;
