@@ -36,6 +36,7 @@ mod relay_failures;
 mod relay_forwarding;
 mod relay_limits;
 mod relay_matching;
+mod released;
 mod resilience;
 mod run;
 mod settings;

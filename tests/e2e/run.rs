@@ -16,7 +16,7 @@ fn shell(script: &str) -> TapBuilder {
 }
 
 /// Runs a script in which `job MILLISECONDS` is tests/java/Job.java, and returns the report too.
-fn measure(jdk: &Jdk, script: &str) -> (Outcome, Value) {
+pub fn measure(jdk: &Jdk, script: &str) -> (Outcome, Value) {
     let (classes, folder) = (class_path(), scratch());
     let report = folder.path().join("report.json");
     // A compiler thread that ends takes its clock out of the job's own account.
@@ -134,26 +134,6 @@ fn keeps_the_exit_status_under_a_parent_that_ignores_its_children() {
     let mut env = command("env");
     env.args(["--ignore-signal=CHLD", env!("CARGO_BIN_EXE_jvmtap"), "run", "--", "sh", "-c", "exit 7"]);
     assert_eq!(env.output().unwrap().status.code(), Some(7));
-}
-
-#[track_caller]
-fn assert_has_every_field(new: &Value, old: &Value, path: &str) {
-    match (new, old) {
-        (Value::Object(_), Value::Object(fields)) => {
-            fields.iter().for_each(|(key, old)| assert_has_every_field(&new[key], old, &format!("{path}.{key}")));
-        }
-        (Value::Array(_), Value::Array(_)) => assert_has_every_field(&new[0], &old[0], &format!("{path}[0]")),
-        _ => assert!(std::mem::discriminant(new) == std::mem::discriminant(old), "{path} was {old} and is {new}"),
-    }
-}
-
-#[test]
-fn the_report_keeps_every_field_of_version_1_and_no_argument() {
-    let (outcome, report) = measure(Jdk::system(), "job 1000 --password=hunter2");
-    let stored = serde_json::from_str(include_str!("../fixtures/run-report-v1.json")).unwrap();
-    assert_has_every_field(&report, &stored, "report");
-    assert!(report["format_version"] == 1 && report["program"] == "sh", "{report:#}");
-    assert!(!outcome.mentions("hunter2") && !report.to_string().contains("hunter2"));
 }
 
 #[test]
