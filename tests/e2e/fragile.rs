@@ -26,6 +26,7 @@ mod a_full_heap_gets_no_agent_until_it_has_room {
     }
 
     on_each!(check {
+        system_g1: "system", G1;
         jdk8_cms: "8", Cms;
         jdk11_g1: "11", G1;
         jdk21_serial: "21", Serial;

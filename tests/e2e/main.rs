@@ -1,7 +1,8 @@
 //! Black-box tests: the jvmtap binary against real JVMs.
 //!
 //! They need one JDK, 17 or newer. A test that also needs root, or a JDK or tool from `$TEST_TOOLS` (filled by
-//! `scripts/install-test-tools`), is skipped with a note where that is missing, and fails instead when `CI=true`.
+//! `scripts/install-test-tools`), is skipped where that is missing, and fails instead when `CI=true`. The harness lists
+//! a skipped test as ok, so a summary after its result says how many were not run.
 
 mod support;
 

@@ -69,8 +69,9 @@ mod from_the_counters_file {
     }
 
     on_each!(check {
+        system_g1: "system", G1;
+        system_parallel: "system", Parallel;
         jdk11_g1: "11", G1;
-        jdk17_parallel: "17", Parallel;
         jdk21_g1: "21", G1;
         jdk21_parallel: "21", Parallel;
         jdk25_g1: "25", G1;
@@ -85,6 +86,7 @@ mod from_notifications {
     }
 
     on_each!(check {
+        system_parallel: "system", Parallel;
         jdk21_g1: "21", G1;
         jdk21_parallel: "21", Parallel;
     });
@@ -98,6 +100,6 @@ mod from_the_log {
     }
 
     on_each!(check {
-        jdk17_g1: "17", G1;
+        system_g1: "system", G1;
     });
 }

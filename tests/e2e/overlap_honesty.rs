@@ -123,8 +123,8 @@ fn pauses_that_sampling_missed_still_count_but_are_not_exact() {
 
 #[test]
 fn past_the_overhead_budget_pauses_come_from_totals_and_are_not_exact() {
-    let Some(jdk) = needs::jdk("21") else { return };
-    let mut jvm = Jvm::on(&jdk).without_counters_file().flags(&["-Xmn4m"]).start();
+    // Parallel's notifications are exact on every JDK, so only the budget can make these pauses inexact.
+    let mut jvm = Jvm::builder().collector(Collector::Parallel).without_counters_file().flags(&["-Xmn4m"]).start();
     let mut relay = Relay::start(Tap::watching(&jvm).set("--overhead-budget", "0.5%"));
     relay.wait_for_timeline(&jvm, PAUSE_TIME);
     relay.tap.wait_until("notifications to be given up", |scrape| {

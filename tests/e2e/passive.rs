@@ -34,7 +34,7 @@ fn gc_cpu_is_absent_where_threads_have_no_kernel_names() {
 /// Its counters include concurrent work.
 #[test]
 fn shenandoah_has_gc_cpu_but_no_pauses() {
-    let Some(jdk) = needs::jdk("21") else { return };
+    let Some(jdk) = needs::jdk_with("system", Collector::Shenandoah) else { return };
     let mut jvm = Jvm::on(&jdk).collector(Collector::Shenandoah).start();
     jvm.exercise_gc();
     let mut tap = Tap::watching(&jvm).passive().start();

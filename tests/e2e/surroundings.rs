@@ -87,6 +87,7 @@ mod a_jvm_at_its_thread_limit_is_not_signalled_until_it_has_room {
     }
 
     on_each!(check {
+        system: "system", Serial;
         jdk8: "8", Serial;
         jdk25: "25", Serial;
     });

@@ -94,8 +94,9 @@ macro_rules! on_each {
         $(
             #[test]
             fn $name() {
-                let Some(jdk) = $crate::support::needs::jdk($version) else { return };
-                $check(&jdk, $crate::support::Collector::$collector);
+                let collector = $crate::support::Collector::$collector;
+                let Some(jdk) = $crate::support::needs::jdk_with($version, collector) else { return };
+                $check(&jdk, collector);
             }
         )+
     };
