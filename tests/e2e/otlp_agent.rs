@@ -74,5 +74,6 @@ fn requests_carry_the_pauses_that_hit_them(protocol: Protocol) {
     }
     let scrape = tap.scrape();
     assert_eq!(scrape.with("outcome", "dropped").sum("jvmtap_otlp_items_total"), 0.0);
-    assert_eq!(scrape.with("outcome", "refused").sum("jvmtap_relay_requests_total"), 0.0);
+    assert!(scrape.with("outcome", "forwarded").sum("jvmtap_relay_requests_total") > 0.0);
+    assert_eq!(scrape.with("outcome", "refused").sum_or_zero("jvmtap_relay_requests_total"), 0.0);
 }

@@ -152,7 +152,7 @@ fn a_collector_that_is_down_costs_only_counted_drops(protocol: Protocol) {
 
     sink.restart();
     tap.wait_until("exports to resume", |scrape| {
-        items(scrape, "spans", "sent").min(items(scrape, "metrics", "sent")) > 0.0
+        items(scrape, "spans", "sent") > 0.0 && items(scrape, "metrics", "sent") > 0.0
     });
     assert!(!sink.spans().is_empty() && !sink.metrics().is_empty());
 }

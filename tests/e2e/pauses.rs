@@ -11,7 +11,7 @@ fn check_cycles_are_not_pauses(builder: JvmBuilder, collector: Collector) {
     let mut jvm = builder.collector(collector).flags(&["-XX:+ExplicitGCInvokesConcurrent"]).start();
     jvm.send("retain 500000");
     let mut tap = Tap::watching(&jvm).start();
-    let before = tap.wait_for_polls(1).sum(PAUSES);
+    let before = tap.wait_for_polls(1).sum_or_zero(PAUSES);
     jvm.send(&format!("collect {CYCLES}"));
     let scrape = tap.wait_for_polls(2);
     assert!(scrape.value(GC_CPU) > 0.0);

@@ -75,7 +75,8 @@ fn a_span_outside_the_timeline_gets_nothing_and_waits_only_briefly() {
     let before_watching = now();
     let mut relay = Relay::start(Tap::watching(&jvm).passive());
     relay.wait_for_timeline(&jvm, PAUSE_TIME);
-    let outside = |tap: &mut Tap| tap.scrape().with("outcome", "outside_timeline").sum("jvmtap_relay_spans_total");
+    let outside =
+        |tap: &mut Tap| tap.scrape().with("outcome", "outside_timeline").sum_or_zero("jvmtap_relay_spans_total");
     let outside_before = outside(&mut relay.tap);
 
     let (start, hour) = (now(), 3600 * SECOND);

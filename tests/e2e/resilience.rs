@@ -18,7 +18,7 @@ fn beside_a_healthy_jvm(jvm: &Jvm) -> (Jvm, Tap) {
 
 #[track_caller]
 fn wait_for_polls_of(tap: &mut Tap, jvm: &Jvm, count: f64) -> Scrape {
-    let goal = tap.scrape().of(jvm.pid).sum(POLLS) + count;
+    let goal = tap.scrape().of(jvm.pid).sum_or_zero(POLLS) + count;
     tap.wait_until("JMX polls", |scrape| scrape.of(jvm.pid).is_up("jmx") && scrape.of(jvm.pid).sum(POLLS) >= goal)
 }
 

@@ -52,7 +52,7 @@ fn pools_sum_their_threads_and_keep_those_that_ended() {
     });
 
     jvm.send("release");
-    let after = pool(&tap.wait_until("the threads to go", |scrape| pool(scrape).sum(POOL_THREADS) == 0.0));
+    let after = pool(&tap.wait_until("the threads to go", |scrape| pool(scrape).sum_or_zero(POOL_THREADS) == 0.0));
     assert_near("the pool's CPU", after.value(POOL_CPU), seconds, 0.02);
     assert_near("the pool's allocation", after.value(POOL_ALLOCATION), 96.0 * MIB, 2.0 * MIB);
 }

@@ -51,8 +51,14 @@ impl Scrape {
         value
     }
 
-    /// Zero if there is no such series.
+    /// The sum of the series with this name. It is NaN if there are none, so that no bound or equality holds for a
+    /// missing series, while a wait goes on until the series comes.
     pub fn sum(&self, name: &str) -> f64 {
+        if self.has(name) { self.sum_or_zero(name) } else { f64::NAN }
+    }
+
+    /// Like `sum`, for series that are absent while there is nothing to count.
+    pub fn sum_or_zero(&self, name: &str) -> f64 {
         self.named(name).map(|(_, value)| value).sum()
     }
 

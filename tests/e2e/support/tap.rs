@@ -138,7 +138,7 @@ impl Tap {
     /// Waits until the only target has had this many more JMX polls. The first may have begun before the call.
     #[track_caller]
     pub fn wait_for_polls(&mut self, count: u32) -> Scrape {
-        let polls = |scrape: &Scrape| scrape.sum("jvmtap_jmx_polls_total");
+        let polls = |scrape: &Scrape| scrape.sum_or_zero("jvmtap_jmx_polls_total");
         let goal = polls(&self.scrape()) + f64::from(count);
         self.wait_until("JMX polls", |scrape| scrape.is_up("jmx") && polls(scrape) >= goal)
     }
