@@ -23,7 +23,7 @@ fn assert_stays_passive(jvm: &mut Jvm, reasons: &[&str]) {
 #[test]
 fn brings_every_source_up() {
     let mut jvm = Jvm::builder().start();
-    let mut tap = Tap::watching(&jvm).start();
+    let mut tap = Tap::watching(&jvm).at_default_budget().start();
     let scrape = tap.wait_for_polls(2);
     for source in ["kernel", "perfdata", "attach", "jmx"] {
         assert!(scrape.is_up(source), "{source} is down");

@@ -28,7 +28,7 @@ fn check_accuracy(jdk: &Jdk, collector: Collector) {
 fn assert_accurate(mut jvm: Jvm, collector: Collector) {
     // The figure counts from the JVM's start, not from jvmtap's.
     jvm.exercise_gc();
-    let mut tap = Tap::watching(&jvm).set("--jmx-interval", "1s").start();
+    let mut tap = Tap::watching(&jvm).at_default_budget().set("--jmx-interval", "1s").start();
     tap.wait_for_polls(1);
     jvm.exercise_gc();
 

@@ -75,7 +75,7 @@ mod cycles_are_not_pauses {
 fn check_matches_the_collectors(builder: JvmBuilder) {
     let mut jvm = builder.collector(Collector::Serial).start();
     jvm.exercise_gc();
-    let mut tap = Tap::watching(&jvm).start();
+    let mut tap = Tap::watching(&jvm).at_default_budget().start();
     tap.wait_for_polls(1);
     jvm.exercise_gc();
 

@@ -29,7 +29,7 @@ fn check_families(jdk: &Jdk) {
     for command in ["hold-direct 8", "park idle- 50 WAITING", "retain 250000", "collect 3"] {
         jvm.send(command);
     }
-    let scrape = Tap::watching(&jvm).start().wait_for_polls(2);
+    let scrape = Tap::watching(&jvm).at_default_budget().start().wait_for_polls(2);
 
     for (labels, names) in SAMPLES {
         for name in *names {

@@ -24,11 +24,15 @@ impl TapBuilder {
     }
 
     /// Gives a flag this value, in place of any it has.
-    pub fn set(mut self, flag: &str, value: &str) -> Self {
+    pub fn set(self, flag: &str, value: &str) -> Self {
+        self.unset(flag).args(&[flag, value])
+    }
+
+    fn unset(mut self, flag: &str) -> Self {
         if let Some(index) = self.arguments.iter().position(|argument| argument == flag) {
             self.arguments.drain(index..index + 2);
         }
-        self.args(&[flag, value])
+        self
     }
 
     /// Short intervals that no budget stretches, and no wait before attaching.
@@ -37,6 +41,11 @@ impl TapBuilder {
             .set("--jmx-interval", "200ms")
             .set("--attach-delay", "0s")
             .set("--overhead-budget", "100%")
+    }
+
+    /// The overhead budget that users get, which stretches the short intervals of `brisk`.
+    pub fn at_default_budget(self) -> Self {
+        self.unset("--overhead-budget")
     }
 
     pub fn passive(self) -> Self {
