@@ -1,12 +1,18 @@
 //! Deadlocks are reported, and looking for them costs a healthy JVM no safepoint.
 
-use crate::support::{Collector, Jdk, Jvm, Tap, needs};
+use crate::support::{Collector, Jdk, Jvm, Tap, needs, wait_for};
 
 const DEADLOCKED: &str = "jvm_threads_deadlocked";
 const ON_MONITORS: &str = "jvm_threads_deadlocked_monitor";
 
 fn warnings(tap: &Tap) -> Vec<String> {
     tap.log().lines().filter(|line| line.contains("WARN") && line.contains("deadlock")).map(str::to_owned).collect()
+}
+
+/// All the warnings, once there are at least this many.
+#[track_caller]
+fn wait_for_warnings(tap: &Tap, count: usize) -> Vec<String> {
+    wait_for("the warnings", || Some(warnings(tap)).filter(|warnings| warnings.len() >= count))
 }
 
 /// A young generation that neither the polls nor many threads' buffers can fill: a collection is a safepoint too.
@@ -24,13 +30,13 @@ fn check_reports_each_cycle_once(jdk: &Jdk) {
     tap.wait_until("the deadlock", |scrape| scrape.find(DEADLOCKED) == Some(2.0));
     let scrape = tap.wait_for_polls(4);
     assert_eq!([scrape.value(DEADLOCKED), scrape.value(ON_MONITORS)], [2.0, 0.0]);
-    let logged = warnings(&tap);
+    let logged = wait_for_warnings(&tap, 1);
     assert!(logged.len() == 1 && logged[0].contains("debit") && logged[0].contains("credit"), "{logged:?}");
 
     jvm.send_words(&["deadlock", "two\nlines\u{1b}[m", "plain", "monitors"]);
     tap.wait_until("both", |scrape| scrape.find(DEADLOCKED) == Some(4.0) && scrape.find(ON_MONITORS) == Some(2.0));
     tap.wait_for_polls(3);
-    let logged = warnings(&tap);
+    let logged = wait_for_warnings(&tap, 2);
     assert!(logged.len() == 2 && logged[1].contains("lines") && logged[1].contains("plain"), "{logged:?}");
     assert!(!tap.log().contains('\u{1b}'));
 }

@@ -74,8 +74,7 @@ fn logs_one_json_object_a_line() {
     let jvm = Jvm::builder().start();
     let mut tap = Tap::watching(&jvm).set("--log-format", "json").set("--log-level", "debug").start();
     tap.wait_for_polls(1);
-    tap.process.kill();
-    for line in tap.log().lines() {
+    for line in tap.stop().lines() {
         let entry: serde_json::Value = serde_json::from_str(line).unwrap_or_else(|_| panic!("not JSON: {line}"));
         assert!(entry["level"].is_string() && entry["timestamp"].is_string(), "{line}");
     }

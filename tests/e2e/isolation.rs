@@ -57,7 +57,7 @@ fn names_another_users_leftover_and_attaches_once_it_is_gone() {
 
         let mut tap = Tap::watching(&jvm).start();
         tap.wait_for_problem("attach", "foreign_file");
-        assert!(tap.log().contains(name));
+        tap.wait_for_log(name);
         fs::remove_file(leftover).unwrap();
         assert_fully_observed(&mut jvm, &mut tap);
     }

@@ -19,7 +19,7 @@ fn a_killed_daemon_is_started_again_and_gets_the_stop_signal() {
     let daemon = procfs::family(parent).into_iter().find(|&pid| pid != parent).unwrap();
     kill_process(Pid::from_raw(daemon as i32).unwrap(), Signal::KILL).unwrap();
     wait_for_log(&mut tap, "listening on", 2);
-    assert!(tap.log().contains("SIGKILL"));
+    tap.wait_for_log("SIGKILL");
 
     tap.process.signal(Signal::TERM);
     assert!(tap.process.wait_for_exit().success());
@@ -31,7 +31,7 @@ fn bad_settings_are_logged_and_do_not_end_it() {
     for builder in [kept_alive().env("JVMTAP_INTERVAL", "soon"), kept_alive().args(&["--soon"])] {
         let mut tap = builder.set("--listen", "127.0.0.1:0").spawn();
         wait_for_log(&mut tap, "starting it again in 2s", 1);
-        assert!(tap.log().contains("soon"));
+        tap.wait_for_log("soon");
         tap.process.signal(Signal::TERM);
         assert!(tap.process.wait_for_exit().success());
     }

@@ -50,7 +50,7 @@ fn runs_passively_without_a_java_runtime() {
     let mut tap = Tap::watching(&jvm).set("--java-home", empty.path().to_str().unwrap()).start();
     tap.wait_for_problem("jmx", "no_java_runtime");
     tap.wait_until("GC CPU", |scrape| scrape.sum(GC_CPU) > 0.0);
-    assert!(tap.log().contains("--java-home"), "the log does not give the remedy");
+    tap.wait_for_log("--java-home");
     assert!(!procfs::maps_libjvm(tap.pid()));
     jvm.assert_never_signalled();
 }

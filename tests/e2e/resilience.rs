@@ -50,7 +50,7 @@ fn check_survives(manner: &str, symptom: &str) {
     hostile.send(&format!("misbehave {manner}"));
     let (healthy, mut tap) = beside_a_healthy_jvm(&hostile);
     tap.wait_until("the reason", |scrape| scrape.of(hostile.pid).has_problem("jmx", "unreachable"));
-    assert!(tap.log().contains(symptom), "the log does not say {symptom}");
+    tap.wait_for_log(symptom);
     wait_for_polls_of(&mut tap, &healthy, 1.0);
     let before = threads_and_descriptors(&tap);
     assert!(wait_for_polls_of(&mut tap, &healthy, 10.0).of(hostile.pid).has(GC_CPU));

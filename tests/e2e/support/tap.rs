@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use regex::Regex;
+use rustix::process::Signal;
 use tempfile::TempDir;
 
 use super::{
@@ -119,6 +120,21 @@ impl Tap {
 
     pub fn log(&self) -> String {
         self.process.stderr()
+    }
+
+    /// The log may lag behind what the metrics show, so a line that should be there is waited for.
+    #[track_caller]
+    pub fn wait_for_log(&mut self, text: &str) {
+        self.process
+            .wait_for(&format!("the log to say {text:?}"), |process| process.stderr().contains(text).then_some(()));
+    }
+
+    /// Ends jvmtap with SIGTERM, checks that it exits with status 0, and returns its whole log.
+    #[track_caller]
+    pub fn stop(&mut self) -> String {
+        self.process.signal(Signal::TERM);
+        assert_eq!(self.process.wait_for_exit().code(), Some(0));
+        self.log()
     }
 
     #[track_caller]
