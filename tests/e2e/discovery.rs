@@ -63,6 +63,18 @@ fn never_watches_itself_or_another_jvmtap() {
     assert_eq!(taps[1].scrape().pids(), [jvm.pid]);
 }
 
+/// jvmtap tries its own runtime out in a short-lived JVM with this property, which another jvmtap must leave alone.
+#[test]
+fn never_watches_a_trial_jvm() {
+    let tag = unique_tag();
+    let mut trial = Jvm::builder().tag(&tag).flags(&["-Djvmtap.trial"]).start();
+    let jvm = Jvm::builder().tag(&tag).start();
+    let mut tap = Tap::matching(&tag).start();
+    tap.wait_until("the other JVM", |scrape| scrape.of(jvm.pid).is_up("jmx"));
+    tap.assert_stays("only that is watched", |scrape| scrape.pids() == [jvm.pid]);
+    trial.assert_never_signalled();
+}
+
 #[test]
 fn keeps_running_and_says_so_when_it_finds_nothing() {
     let mut tap = Tap::matching(&unique_tag()).start();
