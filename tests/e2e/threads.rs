@@ -41,7 +41,7 @@ fn busy_threads_have_their_full_names_where_the_kernel_has_none() {
 fn pools_sum_their_threads_and_keep_those_that_ended() {
     let mut jvm = Jvm::builder().start();
     let names = ["pool-1-thread-1", "pool-1-thread-2", "pool-27-thread-1"];
-    let mut tap = Tap::watching(&jvm).at_default_budget().start();
+    let mut tap = Tap::watching(&jvm).start();
     tap.wait_for_polls(1);
     let seconds: f64 = names.iter().map(|name| jvm.send(&format!("work {name} 150 32"))[1] / 1e9).sum();
 
