@@ -7,17 +7,17 @@ use crate::support::{Jvm, NOBODY, Process, Sandbox, Tap, TapBuilder, command, ne
 
 const SOURCES: [&str; 4] = ["kernel", "perfdata", "attach", "jmx"];
 
-fn doctor(pid: u32) -> TapBuilder {
+pub fn doctor(pid: u32) -> TapBuilder {
     jvmtap(&["doctor", &pid.to_string()])
 }
 
 #[track_caller]
-fn verdict<'a>(outcome: &'a Outcome, source: &str) -> &'a str {
+pub fn verdict<'a>(outcome: &'a Outcome, source: &str) -> &'a str {
     let line = outcome.stdout.lines().find_map(|line| line.trim().strip_prefix(source));
     line.unwrap_or_else(|| panic!("no line for {source} in {outcome:#?}")).trim()
 }
 
-fn is_ok(outcome: &Outcome, source: &str) -> bool {
+pub fn is_ok(outcome: &Outcome, source: &str) -> bool {
     verdict(outcome, source).starts_with("ok")
 }
 

@@ -79,6 +79,65 @@ mod stalls_land_on_the_thread_that_stalled {
     });
 }
 
+mod feeds_the_pause_histogram {
+    use super::*;
+
+    const PAUSES: &str = "jvm_gc_pause_seconds_count";
+
+    fn follow(jvm: &Jvm) -> Tap {
+        // No poll comes after the first, so the beans' totals cannot make up for a pause that is misread.
+        let mut tap = Tap::watching(jvm).set("--gc-events", "log").set("--jmx-interval", "1h").start();
+        tap.wait_until("the log and JMX", |scrape| scrape.is_up("gclog") && scrape.is_up("jmx"));
+        tap
+    }
+
+    fn check_counts_as_the_beans(collector: Collector, [young, full]: [&str; 2]) {
+        for builder in [Jvm::builder(), Jvm::builder().without_counters_file()] {
+            // So small a heap must soon grow, which under Serial takes a full collection.
+            let mut jvm = builder.collector(collector).flags(&["-Xms16m"]).start();
+            jvm.send("allocate 50");
+            jvm.send("collect 1");
+            let mut tap = follow(&jvm);
+
+            let full_before = jvm.send_words(&["collections", full])[0];
+            jvm.send("retain 1000000");
+            if collector == Collector::Serial {
+                assert!(
+                    jvm.send_words(&["collections", full])[0] > full_before,
+                    "allocation caused no full collection"
+                );
+            }
+            jvm.send("allocate 200");
+            jvm.send("collect 2");
+            tap.wait_for_every_pause(&mut jvm, young);
+            assert_eq!(tap.wait_for_every_pause(&mut jvm, full).value("jvmtap_gc_pauses_complete"), 1.0);
+            tap.stop();
+        }
+    }
+
+    #[test]
+    fn under_serial() {
+        check_counts_as_the_beans(Collector::Serial, ["Copy", "MarkSweepCompact"]);
+    }
+
+    #[test]
+    fn under_g1() {
+        check_counts_as_the_beans(Collector::G1, ["G1 Young Generation", "G1 Old Generation"]);
+    }
+
+    /// No other source tells this collector's pauses from its cycles.
+    #[test]
+    fn under_zgc_on_jdk_11() {
+        const PAUSES_IN_A_CYCLE: f64 = 3.0;
+        let Some(jdk) = needs::jdk("11") else { return };
+        let mut jvm = Jvm::on(&jdk).collector(Collector::Z).start();
+        let mut tap = follow(&jvm);
+        jvm.send("collect 4");
+        tap.wait_until("the pauses", |scrape| scrape.with("gc", "ZGC Pauses").sum(PAUSES) >= 4.0 * PAUSES_IN_A_CYCLE);
+        tap.stop();
+    }
+}
+
 #[test]
 fn a_safepoint_that_is_not_for_gc_is_no_pause() {
     let mut jvm = Jvm::builder().flags(&["-Xms256m", "-Xmn128m"]).start();

@@ -2,6 +2,7 @@ import java.io.BufferedReader;
 import java.io.InputStreamReader;
 import java.net.URLDecoder;
 import java.nio.charset.StandardCharsets;
+import java.util.Arrays;
 
 /**
  * The JVM that tests observe. It reads one command a line from stdin, as percent-encoded words, and answers each with
@@ -108,6 +109,15 @@ public final class Target {
                 break;
             case "calm":
                 Hostile.calm();
+                break;
+            case "exec":
+                Exec.restart(words[1], Arrays.copyOfRange(words, 2, words.length));
+                break;
+            case "guard":
+                Guard.install();
+                break;
+            case "disable-cpu-time":
+                Threads.disableCpuTime();
                 break;
             case "safepoints":
                 return Beans.safepoints();

@@ -87,6 +87,10 @@ final class Threads {
         }
     }
 
+    static void disableCpuTime() {
+        BEAN.setThreadCpuTimeEnabled(false);
+    }
+
     private static Thread start(String name, Runnable body) {
         Thread thread = new Thread(null, body, name, 256 * 1024);
         thread.start();

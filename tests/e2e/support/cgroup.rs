@@ -23,7 +23,11 @@ impl Cgroup {
         // In v2, only the root can both hold processes and give its children a controller.
         let path = v1_parent.unwrap_or_else(|| "/sys/fs/cgroup".into()).join(format!("jvmtap-e2e-{name}"));
         let cgroup = Cgroup { path, is_v1 };
-        let works = fs::create_dir(&cgroup.path).is_ok() && (is_v1 || cgroup.controls(controller));
+        // In v2 the freezer is no controller, and every cgroup has it.
+        let works = fs::create_dir(&cgroup.path).is_ok()
+            && (is_v1
+                || cgroup.controls(controller)
+                || (controller == "freezer" && cgroup.path.join("cgroup.freeze").exists()));
         needs::that(works, &format!("the right to make a {controller} cgroup")).map(|()| cgroup)
     }
 
@@ -35,7 +39,18 @@ impl Cgroup {
     }
 
     pub fn add(&self, jvm: &Jvm) {
-        self.write("cgroup.procs", &jvm.pid.to_string());
+        self.add_process(jvm.pid);
+    }
+
+    pub fn add_process(&self, pid: u32) {
+        self.write("cgroup.procs", &pid.to_string());
+    }
+
+    /// Freezes the cgroup's processes until the result is dropped.
+    pub fn freeze(&self) -> Frozen<'_> {
+        let (file, state) = if self.is_v1 { ("freezer.state", "FROZEN") } else { ("cgroup.freeze", "1") };
+        self.write(file, state);
+        Frozen(self)
     }
 
     pub fn leave_memory(&self, mebibytes: u64) {
@@ -78,5 +93,15 @@ impl Cgroup {
 impl Drop for Cgroup {
     fn drop(&mut self) {
         let _ = fs::remove_dir(&self.path);
+    }
+}
+
+/// Thaws a cgroup on drop, even in a test that fails: in v1, not even SIGKILL ends a frozen process.
+pub struct Frozen<'a>(&'a Cgroup);
+
+impl Drop for Frozen<'_> {
+    fn drop(&mut self) {
+        let (file, state) = if self.0.is_v1 { ("freezer.state", "THAWED") } else { ("cgroup.freeze", "0") };
+        self.0.write(file, state);
     }
 }

@@ -6,7 +6,7 @@ use tempfile::TempDir;
 
 use super::jdk::install_fixtures;
 use super::pid_files::PidFiles;
-use super::{Collector, Jdk, Process, Sandbox, command, percent_encode, procfs, run, scratch, set_mode};
+use super::{Collector, Jdk, Native, Process, Sandbox, command, percent_encode, procfs, run, scratch, set_mode};
 
 pub struct JvmBuilder {
     jdk: Jdk,
@@ -136,7 +136,7 @@ impl Jvm {
     /// Like `send`, for words that may hold any character.
     #[track_caller]
     pub fn send_words(&mut self, words: &[&str]) -> Vec<f64> {
-        self.process.write_line(&words.iter().map(|word| percent_encode(word)).collect::<Vec<_>>().join(" "));
+        self.write_command(words);
         let earlier = self.replies;
         self.replies += 1;
         self.process.wait_for(&format!("the reply to {}", words[0]), |process| {
@@ -144,6 +144,19 @@ impl Jvm {
             let reply = stdout.split_inclusive('\n').filter_map(|line| line.strip_prefix("done")).nth(earlier)?;
             Some(reply.strip_suffix('\n')?.split_whitespace().map(|number| number.parse().unwrap()).collect())
         })
+    }
+
+    fn write_command(&mut self, words: &[&str]) {
+        self.process.write_line(&words.iter().map(|word| percent_encode(word)).collect::<Vec<_>>().join(" "));
+    }
+
+    /// Has the JVM replace itself, under the same pid, with one that has only these flags. Returns once that runs.
+    pub fn exec(&mut self, flags: &[&str]) {
+        let library = Native::jni_library("exec.c");
+        let starts = |process: &Process| process.stdout().matches("ready\n").count();
+        let earlier = starts(&self.process);
+        self.write_command(&[&["exec", &library.path()], flags].concat());
+        self.process.wait_for("the new JVM's main to run", |process| (starts(process) > earlier).then_some(()));
     }
 
     /// A few tenths of a second of work for any collector.

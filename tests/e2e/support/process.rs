@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{PipeWriter, Write};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -46,9 +46,15 @@ pub struct Process {
 
 impl Process {
     pub fn spawn(name: &str, command: &mut Command) -> Process {
+        Process::spawn_with_stderr(name, command, None)
+    }
+
+    /// If a pipe is given, standard error goes there, and `stderr` returns nothing.
+    pub fn spawn_with_stderr(name: &str, command: &mut Command, pipe: Option<PipeWriter>) -> Process {
         let logs = scratch();
         let log = |name| File::create(logs.path().join(name)).unwrap();
-        let child = command.stdin(Stdio::piped()).stdout(log("stdout")).stderr(log("stderr")).spawn();
+        let stderr = pipe.map_or_else(|| log("stderr").into(), Stdio::from);
+        let child = command.stdin(Stdio::piped()).stdout(log("stdout")).stderr(stderr).spawn();
         let child = child.unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
         Process { name: name.to_owned(), child, logs }
     }

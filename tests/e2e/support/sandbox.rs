@@ -1,4 +1,4 @@
-//! The parts of a container, made with util-linux. All of them need `needs::root()`.
+//! The parts of a container, made with util-linux. All but `launched_by` need `needs::root()`.
 
 use std::path::Path;
 use std::process::Command;
@@ -14,6 +14,7 @@ pub struct Sandbox {
     unshare: Vec<&'static str>,
     mounts: Vec<String>,
     uid: Option<u32>,
+    launcher: Vec<String>,
 }
 
 impl Sandbox {
@@ -57,6 +58,17 @@ impl Sandbox {
         self.mount(r#"mount --bind -o ro "$PWD" "$PWD" && cd "$PWD""#)
     }
 
+    /// Hides what is in a folder.
+    pub fn emptying(self, folder: &str) -> Self {
+        self.mount(&format!("mount -t tmpfs tmpfs '{folder}'"))
+    }
+
+    /// Runs under a command that takes the program and its arguments after these words.
+    pub fn launched_by(mut self, words: &[String]) -> Self {
+        self.launcher = words.to_vec();
+        self
+    }
+
     fn mount(mut self, script: &str) -> Self {
         self.mounts.push(script.to_owned());
         self
@@ -82,7 +94,8 @@ impl Sandbox {
         if let Some(uid) = self.uid {
             add(&["setpriv", &format!("--reuid={uid}"), &format!("--regid={uid}"), "--clear-groups"]);
         }
-        add(&[program.to_str().unwrap()]);
+        words.extend_from_slice(&self.launcher);
+        words.push(program.to_str().unwrap().to_owned());
         let mut command = command(&words[0]);
         command.args(&words[1..]);
         command

@@ -1,5 +1,6 @@
 //! A running jvmtap.
 
+use std::io::PipeWriter;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -75,6 +76,15 @@ impl TapBuilder {
 
     /// Adds no flags and waits for nothing, so `address` stays empty.
     pub fn spawn(self) -> Tap {
+        self.spawn_with_stderr(None)
+    }
+
+    /// Like `spawn`, but the log goes to the pipe, so `Tap::log` stays empty.
+    pub fn spawn_logging_to(self, pipe: PipeWriter) -> Tap {
+        self.spawn_with_stderr(Some(pipe))
+    }
+
+    fn spawn_with_stderr(self, pipe: Option<PipeWriter>) -> Tap {
         let folder = scratch();
         let mut binary = PathBuf::from(env!("CARGO_BIN_EXE_jvmtap"));
         if !self.sandbox.is_plain() {
@@ -86,7 +96,7 @@ impl TapBuilder {
         }
         let mut jvmtap = self.sandbox.command(&binary);
         jvmtap.current_dir(&folder).env("JAVA_HOME", &Jdk::system().home).envs(self.variables).args(self.arguments);
-        let process = Process::spawn("jvmtap", &mut jvmtap);
+        let process = Process::spawn_with_stderr("jvmtap", &mut jvmtap, pipe);
         Tap { process, address: String::new(), last_text: String::new(), last: Scrape::default(), _folder: folder }
     }
 }
@@ -158,6 +168,32 @@ impl Tap {
     #[track_caller]
     pub fn wait_until(&mut self, what: &str, mut condition: impl FnMut(&Scrape) -> bool) -> Scrape {
         wait_for(what, || Some(self.scrape()).filter(&mut condition))
+    }
+
+    /// Like `wait_until`, for a time in which counters rightly start again, and so may fall.
+    #[track_caller]
+    pub fn wait_through_reset(&mut self, what: &str, mut condition: impl FnMut(&Scrape) -> bool) -> Scrape {
+        wait_for(what, || {
+            self.last = Scrape::default();
+            Some(self.scrape()).filter(&mut condition)
+        })
+    }
+
+    /// Waits until the only target has figures from JMX, however long the interval between polls.
+    #[track_caller]
+    pub fn wait_for_jmx(&mut self) -> Scrape {
+        self.wait_until("figures from JMX", |scrape| scrape.is_up("jmx") && scrape.has("jvm_memory_used_bytes"))
+    }
+
+    /// Waits until the histogram has one pause for each collection of this bean, and fails if it ever has more.
+    #[track_caller]
+    pub fn wait_for_every_pause(&mut self, jvm: &mut Jvm, bean: &str) -> Scrape {
+        self.wait_until(&format!("every pause of {bean}"), |scrape| {
+            let Some(pauses) = scrape.with("gc", bean).find("jvm_gc_pause_seconds_count") else { return false };
+            let collections = jvm.send_words(&["collections", bean])[0];
+            assert!(pauses <= collections, "{pauses} pauses are counted for {collections} collections of {bean}");
+            pauses == collections
+        })
     }
 
     /// Waits until the only target has had this many more JMX polls. The first may have begun before the call.
