@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use jvmtap::fuzzing;
 
-static CHECK: LazyLock<fn(&[u8])> = LazyLock::new(|| match std::env::var("PARSER").as_deref() {
+static CHECK: LazyLock<fn(&[u8]) -> bool> = LazyLock::new(|| match std::env::var("PARSER").as_deref() {
     Ok("counters_file") => fuzzing::counters_file,
     Ok("thread_dump") => fuzzing::thread_dump,
     Ok("heap_report") => fuzzing::heap_report,
@@ -16,4 +16,4 @@ static CHECK: LazyLock<fn(&[u8])> = LazyLock::new(|| match std::env::var("PARSER
     _ => panic!("PARSER names no parser; use scripts/fuzz"),
 });
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| CHECK(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = CHECK(bytes));

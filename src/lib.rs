@@ -3,6 +3,7 @@
 #[cfg(not(target_os = "linux"))]
 compile_error!("jvmtap reads /proc, and runs on Linux only");
 
+mod attach;
 mod cli;
 mod clock;
 mod config;
@@ -12,12 +13,18 @@ mod export;
 pub mod fuzzing;
 #[cfg(test)]
 mod generated_docs;
+mod health;
 mod model;
 mod observer;
 mod otlp;
+mod problem;
 mod relay;
 mod source;
+mod state;
 mod stop;
+mod target;
+mod text;
+mod view;
 mod web;
 
 #[doc(hidden)]

@@ -1,47 +1,52 @@
-//! A flag that ends sleeping threads promptly.
+//! A flag that ends sleeping threads promptly, and the signals that ask jvmtap to stop.
 
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
-use tokio::signal::unix::{SignalKind, signal};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
 
-/// Catches SIGINT and SIGTERM from now on, and completes at the first. Call it inside a runtime.
-pub fn signals() -> std::io::Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    Ok(async move {
-        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
-    })
+pub const STOP_SIGNALS: [i32; 2] = [SIGINT, SIGTERM];
+
+/// Catches `signals` from now on, and runs `action` for each on a thread of its own.
+pub fn on_signals(signals: &[i32], action: impl FnMut(i32) + Send + 'static) -> io::Result<()> {
+    let mut caught = Signals::new(signals)?;
+    std::thread::Builder::new().name("signals".into()).spawn(move || caught.forever().for_each(action)).map(drop)
+}
+
+#[derive(Default)]
+struct Flag {
+    is_set: Mutex<bool>,
+    changed: Condvar,
 }
 
 #[derive(Clone, Default)]
-pub struct Stop(Arc<(Mutex<bool>, Condvar)>);
+pub struct Stop(Arc<Flag>);
 
 impl Stop {
     /// A flag that SIGINT and SIGTERM set, in place of ending the process.
-    pub fn on_signals() -> std::io::Result<Self> {
-        let (stop, runtime) = (Self::default(), tokio::runtime::Builder::new_current_thread().enable_io().build()?);
-        let (signalled, flag) = (runtime.block_on(async { signals() })?, stop.clone());
-        std::thread::Builder::new().name("signals".into()).spawn(move || {
-            runtime.block_on(signalled);
-            flag.set();
-        })?;
+    pub fn on_signals() -> io::Result<Self> {
+        let stop = Self::default();
+        let flag = stop.clone();
+        on_signals(&STOP_SIGNALS, move |_| flag.set())?;
         Ok(stop)
     }
 
     pub fn set(&self) {
-        *self.0.0.lock() = true;
-        self.0.1.notify_all();
+        *self.0.is_set.lock() = true;
+        self.0.changed.notify_all();
     }
 
     pub fn is_set(&self) -> bool {
-        *self.0.0.lock()
+        *self.0.is_set.lock()
     }
 
     /// Sleeps for `duration`, and says whether to go on.
     pub fn sleep(&self, duration: Duration) -> bool {
-        let mut stopped = self.0.0.lock();
-        self.0.1.wait_while_for(&mut stopped, |stopped| !*stopped, duration);
-        !*stopped
+        let mut is_set = self.0.is_set.lock();
+        self.0.changed.wait_while_for(&mut is_set, |is_set| !*is_set, duration);
+        !*is_set
     }
 }

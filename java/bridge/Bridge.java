@@ -25,13 +25,13 @@ final class Bridge {
 
     private Bridge() {}
 
-    /** Takes a connection's key, an operation and its arguments. Returns {"Ok": value} or {"Err": message}. */
+    /** Takes a connection's key, an operation and its arguments. Returns {"Ok": value} or {"Err": failure}. */
     static String call(String request) {
         try {
             String[] lines = request.split("\n", -1);
             return Json.of(Map.of("Ok", dispatch(lines[0], lines[1], Arrays.copyOfRange(lines, 2, lines.length))));
         } catch (Exception | VirtualMachineError | LinkageError e) {
-            return Json.of(Map.of("Err", describe(e)));
+            return Json.of(Map.of("Err", Failure.describe(e)));
         }
     }
 
@@ -42,7 +42,10 @@ final class Bridge {
                 CONNECTIONS.put(key, new Connection(arguments[0], SOCKETS));
                 return true;
             case "close":
-                CONNECTIONS.remove(key).close(Boolean.parseBoolean(arguments[0]));
+                // There is none if opening it failed.
+                if (connection != null) {
+                    CONNECTIONS.remove(key).close(Boolean.parseBoolean(arguments[0]));
+                }
                 return true;
             case "names":
                 return connection.names(new ObjectName(arguments[0]));
@@ -58,13 +61,5 @@ final class Bridge {
             default:
                 throw new IllegalArgumentException(operation);
         }
-    }
-
-    private static String describe(Throwable error) {
-        Throwable root = error;
-        for (int depth = 0; depth < 8 && root.getCause() != null; depth++) {
-            root = root.getCause();
-        }
-        return root.toString();
     }
 }

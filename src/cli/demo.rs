@@ -6,13 +6,12 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 
-use super::JavaVariables;
 use super::serve::{self, Running};
 use crate::config::Settings;
+use crate::model::ranking::Source;
 use crate::model::seconds;
 use crate::model::snapshot::Snapshot;
-use crate::model::status::Source;
-use crate::source::jmx::JavaHome;
+use crate::source::jmx::{JavaHome, JavaVariables};
 
 const CLASSES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/demo.rs"));
 const PACE: Duration = Duration::from_secs(2);
@@ -67,8 +66,7 @@ async fn narrate(Running { url, fleet }: Running, jvm: &mut Child) -> anyhow::Re
 }
 
 fn first_reading(jvm: &Snapshot) -> Option<String> {
-    let problem = jvm.sources.get(&Source::Jmx)?.problem();
-    if problem.is_some_and(|problem| problem.reason.is_passing()) {
+    if jvm.sources.get(&Source::Jmx)?.is_starting() {
         return None;
     }
     let (gc, process) = (seconds(jvm.gc_cpu?.0), seconds(jvm.process_cpu?));

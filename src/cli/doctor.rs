@@ -1,88 +1,122 @@
-//! `jvmtap doctor`: which sources would work for each JVM. It only reads; no JVM is signalled or connected to.
+//! `jvmtap doctor`: which sources work for each JVM. It only reads, so of those that ask the JVM it tells what it expects.
 
 use std::io::Write;
+use std::sync::Arc;
 
 use anyhow::ensure;
 
+use crate::attach::agent::{self, Prospect};
+use crate::attach::{self, Readiness};
+use crate::clock;
 use crate::config::Settings;
-use crate::discovery::target::Target;
-use crate::discovery::tasks::Tasks;
 use crate::discovery::{Discovered, Scanner};
-use crate::model::pauses::kinds;
-use crate::model::status::{Problem, Reason, Source};
-use crate::observer::{Options, link};
-use crate::source::attach;
-use crate::source::kernel::Cgroup;
-use crate::source::perfdata::CountersFile;
+use crate::model::fact::Report;
+use crate::model::needs::Needs;
+use crate::model::ranking::Source;
+use crate::model::snapshot::Snapshot;
+use crate::model::status::Status;
+use crate::observer::WatchOptions;
+use crate::problem::{Problem, Reason};
+use crate::source;
+use crate::source::interface::Depth;
+use crate::source::jmx::JavaHome;
+use crate::target::Target;
 
 /// What works, in a few words, or why it does not.
-type Verdict = Result<&'static str, Problem>;
+type Verdict = Result<String, Problem>;
 
 pub fn run(settings: &Settings) -> anyhow::Result<()> {
-    let jvms = Scanner::new(settings.selection()).scan(|_| false);
+    let jvms = Scanner::new(settings.selection()).scan(|_| false)?;
     ensure!(!jvms.is_empty(), "no JVM found. {}", settings.selection().advice());
-    let mut options = settings.observer_options(None);
-    options.java_home = options.java_home.and_then(|home| home.try_out().map(|()| home));
+    let options = settings.watch_options(None);
+    let runtime = JavaHome::find(settings.java_home.as_deref()).and_then(|home| home.try_out());
 
     let mut out = std::io::stdout().lock();
     for Discovered { target, identity } in jvms {
-        let version = CountersFile::open(&target).ok().and_then(|file| file.runtime());
-        let version = version.map(|runtime| format!(", Java {}", runtime.version)).unwrap_or_default();
-        writeln!(out, "{} (pid {}, uid {}{version})", identity.name, identity.pid, target.uid)?;
-        for (source, verdict) in examine(&target, &options) {
+        let (snapshot, mut verdicts) = read_once(&target, &options)?;
+        let version =
+            snapshot.runtime.as_ref().map(|runtime| format!(", Java {}", runtime.version)).unwrap_or_default();
+        let stopped = if snapshot.stopped == Some(true) { " is stopped or frozen" } else { "" };
+        writeln!(out, "{} (pid {}, uid {}{version}){stopped}", identity.name, target.process.pid, target.uid)?;
+        verdicts.push(("cgroup", cgroup(&target, &snapshot)));
+        verdicts.extend(expect(&target, &options, runtime.clone()));
+        for (source, verdict) in verdicts {
             match verdict {
                 Ok(what) => writeln!(out, "  {source:<9} ok    {what}")?,
-                Err(problem) => writeln!(
-                    out,
-                    "  {source:<9} no    {}\n{:<18}remedy: {}",
-                    problem.cause(),
-                    "",
-                    problem.reason.remedy()
-                )?,
+                Err(problem) => {
+                    writeln!(out, "  {source:<9} no    {}", problem.cause())?;
+                    writeln!(out, "{:<18}remedy: {}", "", problem.reason.remedy())?;
+                }
             }
         }
         writeln!(out)?;
     }
+    writeln!(
+        out,
+        "\"not tried\" is what doctor expects from reading alone. A daemon's page at / shows what happened."
+    )?;
     Ok(())
 }
 
-fn examine(target: &Target, options: &Options) -> [(&'static str, Verdict); 5] {
-    let permitted = link::permitted(target, options).map(drop);
-    let attach = permitted.clone().and_then(|()| attach::foresee(target));
-    let running = link::published_address(target).is_some();
-    let jmx = permitted.and_then(|()| link::offers_jmx(target)).and_then(|()| match running {
-        true => attach::may_ask(target)
-            .map(|()| "the management agent is running already, and is polled if the heap has room"),
-        false => attach
-            .clone()
-            .and_then(|_| attach::may_start_agent(target))
-            .map(|()| "attaching will start the management agent, if the heap has room for it"),
-    });
-    let clocks = Tasks::open(&target.process).and_then(|tasks| tasks.clock(target.process.pid));
-    let kernel =
-        clocks.map_err(|error| Reason::NoClocks.because(error)).and_then(|_| match (target.vm_thread, &attach) {
-            (Some(_), _) => Ok("GC CPU and thread CPU"),
-            (None, Ok(_)) => Ok("thread CPU, and GC CPU once a thread dump has named the threads"),
-            (None, Err(_)) => Err(Reason::ThreadsUnnamed.into()),
-        });
-    let counters = CountersFile::open(target).and_then(|mut file| file.read()).map(|counters| {
-        match kinds::pause_counters(&counters) {
-            Some(_) => "pauses and safepoints",
-            None => "safepoints; this collector's pauses are not in the file",
-        }
-    });
-    let cgroup = match (Cgroup::default().read(&target.process).throttled, &target.mapped) {
-        (Some(_), _) => Ok("CPU limit and throttling"),
-        (None, Some(_)) => Ok("no CPU controller is visible, so there is no throttling to show"),
+/// Reads each passive source as the daemon does, and says what it added.
+fn read_once(target: &Arc<Target>, options: &WatchOptions) -> anyhow::Result<(Snapshot, Vec<(&'static str, Verdict)>)> {
+    let (mut state, now) = (options.new_state(target, Arc::default()), clock::now());
+    let (mut verdicts, mut known) = (Vec::new(), Vec::new());
+    for (id, mut source) in source::passive(target)? {
+        state.apply(id, source.read(Depth::Scan, &Needs::default(), now).unwrap_or_else(Report::down), now);
+        let snapshot = state.snapshot(now);
+        let added: Vec<_> = figures_in(&snapshot).filter(|figure| !known.contains(figure)).collect();
+        let verdict = match snapshot.sources.get(&id) {
+            Some(Status::Limited(problem))
+                if problem.reason == Reason::ThreadsUnnamed && can_attach(target, options) =>
+            {
+                Ok(format!("read {}; GC CPU once a thread dump has named the threads", added.join(", ")))
+            }
+            Some(Status::Limited(problem) | Status::Down(problem)) => Err(problem.clone()),
+            _ => Ok(format!("read {}", added.join(", "))),
+        };
+        verdicts.push((id.name(), verdict));
+        known.extend(added);
+    }
+    Ok((state.snapshot(now), verdicts))
+}
+
+fn figures_in(jvm: &Snapshot) -> impl Iterator<Item = &'static str> + use<> {
+    let figures = [
+        ("GC CPU", jvm.gc_cpu.is_some()),
+        ("thread CPU", !jvm.threads.pools.is_empty()),
+        ("pauses", !jvm.pauses.is_empty()),
+        ("safepoints", jvm.safepoints.is_some()),
+        ("the heap", jvm.heap.is_some()),
+    ];
+    figures.into_iter().filter_map(|(figure, is_known)| is_known.then_some(figure))
+}
+
+fn cgroup(target: &Target, jvm: &Snapshot) -> Verdict {
+    match (jvm.cgroup.throttled, &target.mapped) {
+        (Some(_), _) => Ok("read CPU limit and throttling".into()),
+        (None, Some(_)) => Ok("no CPU controller is visible, so there is no throttling to show".into()),
         (None, None) => Err(Reason::PermissionDenied.into()),
-    };
-    let attach =
-        attach.map(|listening| if listening { "its socket is open" } else { "one SIGQUIT will open its socket" });
-    [
-        (Source::Kernel.name(), kernel),
-        ("cgroup", cgroup),
-        (Source::Perfdata.name(), counters),
-        (Source::Attach.name(), attach),
-        (Source::Jmx.name(), jmx),
-    ]
+    }
+}
+
+fn can_attach(target: &Target, options: &WatchOptions) -> bool {
+    options.sources.reason_to_stay_passive(target).is_none() && attach::dry_run(target).is_ok()
+}
+
+/// What attaching and JMX would do. `runtime` says whether jvmtap has one of its own.
+fn expect(target: &Target, options: &WatchOptions, runtime: Result<(), Problem>) -> [(&'static str, Verdict); 2] {
+    let permitted = options.sources.reason_to_stay_passive(target).map_or(Ok(()), |reason| Err(reason.into()));
+    let attach = permitted.clone().and_then(|()| attach::dry_run(target));
+    let jmx = permitted.and(runtime).and_then(|()| agent::dry_run(target, attach.clone()));
+    let attach = attach.map(|readiness| match readiness {
+        Readiness::SocketOpen => "its socket is there",
+        Readiness::NeedsSignal => "one SIGQUIT should open its socket",
+    });
+    let jmx = jmx.map(|prospect| match prospect {
+        Prospect::Running => "the management agent has been started, and should answer if the heap has room",
+        Prospect::ToBeStarted => "attaching should start the management agent, if the heap has room for it",
+    });
+    [(Source::Attach, attach), (Source::Jmx, jmx)]
+        .map(|(source, verdict)| (source.name(), verdict.map(|what| format!("not tried: {what}"))))
 }

@@ -3,65 +3,69 @@
 use std::ffi::OsString;
 use std::io;
 use std::process::{Child, Command, ExitStatus};
+use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
-use tokio::signal::unix::{self, SignalKind, signal};
-use tokio::time::{sleep, timeout};
+use signal_hook::consts::{SIGCHLD, SIGINT, SIGTERM};
 use tracing::{error, warn};
 
-use super::JavaVariables;
+use crate::source::jmx::JavaVariables;
+use crate::stop;
 
 const SHORTEST_REST: Duration = Duration::from_secs(1);
 const LONGEST_REST: Duration = Duration::from_secs(60);
-/// More than the daemon takes to flush, and less than a pod's default grace period.
+/// How long the daemon gets to stop: more than it takes to flush, and less than a pod's default grace period.
 const TIME_TO_STOP: Duration = Duration::from_secs(20);
 
 pub fn run(arguments: &[OsString], java_variables: JavaVariables) -> anyhow::Result<()> {
     let mut daemon = Command::new(std::env::current_exe()?);
     daemon.args(arguments).envs(java_variables);
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(keep_alive(daemon))
-}
+    let (sender, signals) = mpsc::channel();
+    stop::on_signals(&[SIGCHLD, SIGINT, SIGTERM], move |signal| _ = sender.send(signal))?;
 
-async fn keep_alive(mut daemon: Command) -> anyhow::Result<()> {
-    let mut exits = signal(SignalKind::child())?;
-    let mut stop = std::pin::pin!(crate::stop::signals()?);
     let mut rest = Duration::ZERO;
     loop {
         let started = Instant::now();
-        let outcome = match daemon.spawn() {
-            Ok(mut child) => tokio::select! {
-                status = wait(&mut child, &mut exits) => status,
-                () = &mut stop => return end(child, &mut exits).await,
+        let cause = match daemon.spawn() {
+            Ok(mut child) => match wait(&mut child, &signals)? {
+                Some(status) => status.to_string(),
+                None => return end(child, &signals),
             },
-            Err(error) => Err(error),
+            Err(error) => error.to_string(),
         };
         rest = next_rest(rest, started.elapsed());
-        let cause = outcome.map_or_else(|error| error.to_string(), |status| status.to_string());
         error!("the daemon ended ({cause}); starting it again in {rest:?}");
-        tokio::select! {
-            () = sleep(rest) => (),
-            () = &mut stop => return Ok(()),
+        if signals_within(rest, &signals).any(|signal| signal != SIGCHLD) {
+            return Ok(());
         }
     }
 }
 
-async fn wait(child: &mut Child, exits: &mut unix::Signal) -> io::Result<ExitStatus> {
-    loop {
+/// Waits for the daemon's end. `None` if jvmtap is told to stop first.
+fn wait(child: &mut Child, signals: &Receiver<i32>) -> io::Result<Option<ExitStatus>> {
+    while signals.recv() == Ok(SIGCHLD) {
         if let Some(status) = child.try_wait()? {
-            return Ok(status);
+            return Ok(Some(status));
         }
-        exits.recv().await;
     }
+    Ok(None)
 }
 
-async fn end(mut child: Child, exits: &mut unix::Signal) -> anyhow::Result<()> {
+fn end(mut child: Child, signals: &Receiver<i32>) -> anyhow::Result<()> {
     kill_process(Pid::from_child(&child), Signal::TERM)?;
-    if timeout(TIME_TO_STOP, wait(&mut child, exits)).await.is_err() {
-        warn!("the daemon did not stop within {TIME_TO_STOP:?}, and is killed");
-        child.kill()?;
+    for _ in signals_within(TIME_TO_STOP, signals) {
+        if child.try_wait()?.is_some() {
+            return Ok(());
+        }
     }
-    Ok(())
+    warn!("the daemon did not stop within {TIME_TO_STOP:?}, and is killed");
+    Ok(child.kill()?)
+}
+
+fn signals_within(time: Duration, signals: &Receiver<i32>) -> impl Iterator<Item = i32> {
+    let deadline = Instant::now() + time;
+    std::iter::from_fn(move || signals.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok())
 }
 
 fn next_rest(last: Duration, ran_for: Duration) -> Duration {

@@ -11,21 +11,18 @@ mod telemetry;
 mod top;
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::config::Settings;
 use crate::config::layers::{Layers, ignoring_case, showing_only};
+use crate::config::{BadSettings, Settings};
 use crate::source::jmx;
+use crate::target::syscalls;
 
 const BAD_SETTINGS: u8 = 2;
-
-/// Marks an error as one for exit status 2.
-#[derive(Debug, thiserror::Error)]
-#[error("the settings do not work")]
-struct BadSettings;
 
 /// Shows what garbage collection costs a running JVM, with no restart and no flags
 #[derive(Parser)]
@@ -71,9 +68,6 @@ struct OneOrAll {
     settings: Settings,
 }
 
-/// The variables with JVM options, which are kept from the embedded JVM and given back to child processes.
-type JavaVariables = Vec<(&'static str, OsString)>;
-
 pub fn main() -> ExitCode {
     let java_variables = jmx::take_option_variables();
     let (cli, unknown_variables) = match parse() {
@@ -81,26 +75,29 @@ pub fn main() -> ExitCode {
         Err(error) => return fail(&error, BAD_SETTINGS.into()),
     };
     let start_logging = |settings: &Settings| {
-        logging::start(settings);
+        let flush = logging::start(settings);
         for name in &unknown_variables {
             tracing::warn!("{name} is not a setting, and is ignored. `jvmtap --help` lists the settings");
         }
+        flush
     };
     let outcome = match cli.command.unwrap_or_else(|| Command::Serve(cli.settings.clone())) {
         Command::Serve(settings) => {
-            start_logging(&settings);
+            let _flush = start_logging(&settings);
             serve::run(&settings, async |_| std::future::pending().await)
         }
         Command::Demo(settings) => {
-            start_logging(&settings);
+            let _flush = start_logging(&settings);
             demo::run(settings, java_variables)
         }
         Command::Doctor(OneOrAll { process, settings }) => {
             logging::start_for_person();
+            syscalls::warn_of_missing();
             doctor::run(&settings.only(process))
         }
         Command::Stacks(arguments) => {
             logging::start_for_person();
+            syscalls::warn_of_missing();
             stacks::run(arguments)
         }
         // These two keep no log: the terminal is the screen's, or the command's.
@@ -109,18 +106,21 @@ pub fn main() -> ExitCode {
             return run::run(arguments, java_variables).unwrap_or_else(|error| fail(&error, ExitCode::FAILURE));
         }
         Command::KeepAlive { flags } => {
-            logging::start(&daemon_settings(&flags).unwrap_or(cli.settings));
+            let _flush = logging::start(&daemon_settings(&flags).unwrap_or(cli.settings));
             keep_alive::run(&flags, java_variables)
         }
     };
-    let code = |error: &anyhow::Error| if error.is::<BadSettings>() { BAD_SETTINGS.into() } else { ExitCode::FAILURE };
-    // A reader such as `head` may have had enough.
-    let is_fault = |error: &anyhow::Error| {
-        error.downcast_ref::<std::io::Error>().is_none_or(|error| error.kind() != std::io::ErrorKind::BrokenPipe)
-    };
-    outcome.err().filter(is_fault).map_or(ExitCode::SUCCESS, |error| fail(&error, code(&error)))
+    let is_broken_pipe = |error: &std::io::Error| error.kind() == std::io::ErrorKind::BrokenPipe;
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        // A reader such as `head` may have had enough.
+        Err(error) if error.downcast_ref().is_some_and(is_broken_pipe) => ExitCode::SUCCESS,
+        Err(error) if error.is::<BadSettings>() => fail(&error, BAD_SETTINGS.into()),
+        Err(error) => fail(&error, ExitCode::FAILURE),
+    }
 }
 
+/// The command with its settings, and the `JVMTAP_*` variables that are no settings.
 /// The flags are read twice: first for the file's name, then with the file and the variables beneath them.
 fn parse() -> anyhow::Result<(Cli, Vec<String>)> {
     let command = ignoring_case(Cli::command())
@@ -135,7 +135,7 @@ fn parse() -> anyhow::Result<(Cli, Vec<String>)> {
     }
     let innermost: &ArgMatches = flags.subcommand().map_or(&flags, |(_, flags)| flags);
     let file = innermost.try_get_one::<PathBuf>("config").ok().flatten();
-    let layers = Layers::load(file.map(PathBuf::as_path), std::env::vars_os())?;
+    let layers = Layers::load(file.map(PathBuf::as_path))?;
     Ok((Cli::from_arg_matches(&layers.apply(command).get_matches())?, layers.unknown_variables))
 }
 
@@ -143,11 +143,11 @@ fn parse() -> anyhow::Result<(Cli, Vec<String>)> {
 fn daemon_settings(flags: &[OsString]) -> Option<Settings> {
     let command = ignoring_case(Cli::command()).no_binary_name(true);
     let file = command.clone().try_get_matches_from(flags).ok()?.remove_one::<PathBuf>("config");
-    let layers = Layers::load(file.as_deref(), std::env::vars_os()).ok()?;
+    let layers = Layers::load(file.as_deref()).ok()?;
     Settings::from_arg_matches(&layers.apply(command).try_get_matches_from(flags).ok()?).ok()
 }
 
 fn fail(error: &anyhow::Error, code: ExitCode) -> ExitCode {
-    eprintln!("error: {error:#}");
+    writeln!(std::io::stderr(), "error: {error:#}").ok();
     code
 }

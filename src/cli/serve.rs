@@ -8,12 +8,18 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-use super::BadSettings;
 use super::telemetry::Telemetry;
-use crate::config::Settings;
-use crate::observer::{Fleet, Mode, Supervisor};
+use crate::clock;
+use crate::config::{BadSettings, Mode, Settings};
+use crate::health::Health;
+use crate::model::snapshot::Daemon;
+use crate::observer::{Fleet, Supervisor};
 use crate::otlp::SharedTraffic;
-use crate::stop;
+use crate::source::jmx::JavaHome;
+use crate::stop::{self, STOP_SIGNALS};
+use crate::target::process::Process;
+use crate::target::syscalls;
+use crate::target::tasks::Tasks;
 use crate::web::server::{Server, Version};
 use crate::web::{self, Site, access};
 
@@ -28,30 +34,36 @@ pub fn run(settings: &Settings, companion: impl AsyncFnOnce(Running) -> anyhow::
     let limit = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }).ok();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let signalled = runtime.block_on(async { stop::signals() })?;
+    let signalled = CancellationToken::new();
+    let cancel = signalled.clone();
+    stop::on_signals(&STOP_SIGNALS, move |_| cancel.cancel())?;
     let (tls, token) = protection(settings).context(BadSettings)?;
 
-    let (fleet, traffic) = (Arc::<Fleet>::default(), SharedTraffic::default());
-    let telemetry = Telemetry::start(settings, &fleet, &traffic)?;
+    let (fleet, traffic, health) = (Arc::<Fleet>::default(), SharedTraffic::default(), Health::default());
+    let telemetry = Telemetry::start(settings, &fleet, &traffic, &health)?;
     let mut server = Server::bind(settings.listen, "--listen", Version::Http1)?;
     let url = format!("{}://{}", if tls.is_some() { "https" } else { "http" }, server.address);
     server.tls = tls;
     info!("jvmtap {} is listening on {url}", env!("CARGO_PKG_VERSION"));
 
-    let options = settings.observer_options(telemetry.as_ref().and_then(|telemetry| telemetry.windows.clone()));
-    if let (Mode::Attach, Err(problem)) = (options.mode, &options.java_home) {
+    syscalls::warn_of_missing();
+    let options = settings.watch_options(telemetry.as_ref().and_then(|telemetry| telemetry.windows.clone()));
+    if settings.mode == Mode::Attach
+        && let Err(problem) = JavaHome::find(settings.java_home.as_deref())
+    {
         warn!("{problem}");
     }
     if settings.span_stacks && !options.span_stacks {
         warn!("--span-stacks has no effect, because jvmtap sends no spans of its own; set --otlp-endpoint");
     }
-    let supervisor = Supervisor::start(fleet.clone(), settings.selection(), options)?;
-    let routes = web::routes(Site { fleet: fleet.clone(), traffic }, token);
+    let supervisor = Supervisor::start(fleet.clone(), settings.selection(), settings.pod_labels_from.clone(), options)?;
+    let routes =
+        web::routes(Site { fleet: fleet.clone(), health, daemon: Arc::new(move || own_figures(&traffic)) }, token);
     let outcome = runtime.block_on(async {
         tokio::select! {
             served = server.serve(routes, CancellationToken::new()) => served.map_err(Into::into),
             outcome = companion(Running { url, fleet }) => outcome,
-            () = signalled => Ok(()),
+            () = signalled.cancelled() => Ok(()),
         }
     });
     info!("stopping");
@@ -69,4 +81,15 @@ fn protection(settings: &Settings) -> anyhow::Result<(Option<TlsAcceptor>, Optio
         _ => bail!("set both --tls-cert-file and --tls-key-file, or neither"),
     };
     Ok((tls, settings.bearer_token_file.clone().map(access::token).transpose()?))
+}
+
+fn own_figures(traffic: &SharedTraffic) -> Daemon {
+    let process = Process::open(std::process::id() as i32).ok();
+    Daemon {
+        traffic: traffic.lock().clone(),
+        cpu: clock::own_cpu(),
+        threads: process.as_ref().and_then(|process| Tasks::open(process).ok()?.count().ok()),
+        process: process.as_ref().map(Process::figures).unwrap_or_default(),
+        ..Daemon::default()
+    }
 }

@@ -2,29 +2,32 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::io::Write;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use clap::{Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressStyle};
 
+use crate::attach::Attacher;
 use crate::clock;
-use crate::config::{self, Settings};
-use crate::discovery::target::Target;
-use crate::discovery::tasks::Tasks;
+use crate::config::{self, Mode, Settings};
 use crate::discovery::{Discovered, Scanner};
 use crate::export::{flame, profile};
 use crate::model::profile::Profile;
-use crate::model::status::{Problem, Reason};
 use crate::model::{MILLISECOND, Nanos, SECOND, seconds};
-use crate::observer::{Mode, link};
-use crate::source::attach::{self, Attacher};
-use crate::source::jmx::{Bridge, JavaHome, Session, StackSampler, ThreadReader};
+use crate::problem::Problem;
+use crate::source::jmx::{self, Session, StackSampler, ThreadReader};
 use crate::stop::Stop;
+use crate::target::Target;
+use crate::target::tasks::Tasks;
 
+/// The mean time between samples, where their pauses allow.
 const FASTEST_PACE: Nanos = 50 * MILLISECOND;
-const ROSTER_PACE: Nanos = 2 * SECOND;
-/// Listing thousands of threads on JDK 8 would cost the target more than this; later polls go on with the rest.
+/// Time between polls for new threads, and what each may cost the target.
+const POLL_PACE: Nanos = 2 * SECOND;
+const POLL_ALLOWANCE: Nanos = 20 * MILLISECOND;
+/// What the first poll may cost. Listing thousands of threads on JDK 8 costs more; later polls go on with the rest.
 const FIRST_POLL_ALLOWANCE: Nanos = 2 * SECOND;
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -55,7 +58,7 @@ pub struct Arguments {
 pub fn run(Arguments { process, duration, format, settings }: Arguments) -> anyhow::Result<()> {
     ensure!(settings.mode == Mode::Attach, "stacks cannot be taken in passive mode; use `--mode attach`");
     let settings = settings.only(Some(process));
-    let found = Scanner::new(settings.selection()).scan(|_| false).pop();
+    let found = Scanner::new(settings.selection()).scan(|_| false)?.pop();
     let Discovered { target, identity } =
         found.with_context(|| format!("{process} is no running HotSpot JVM; `jvmtap doctor` lists them"))?;
     let stop = Stop::on_signals()?;
@@ -93,16 +96,14 @@ pub fn run(Arguments { process, duration, format, settings }: Arguments) -> anyh
     Ok(())
 }
 
-fn connect(target: &Target, settings: &Settings, stop: &Stop) -> Result<Session, Problem> {
-    link::offers_jmx(target)?;
-    let bridge = Bridge::get(&JavaHome::find(settings.java_home.as_deref())?)?;
-    let wait = clock::until(target.jvm_started + clock::nanos(settings.attach_delay));
+fn connect(target: &Arc<Target>, settings: &Settings, stop: &Stop) -> Result<Session, Problem> {
+    let attacher = Attacher::new(target.clone(), clock::nanos(settings.attach_delay), stop.clone(), drop);
+    let wait = clock::until(attacher.old_enough_at);
     if !wait.is_zero() {
-        eprintln!("Waiting {:.0?} for the JVM to be as old as --attach-delay.", wait);
-        stop.sleep(wait).then_some(()).ok_or(Reason::TooYoung)?;
+        eprintln!("Waiting {wait:.0?} for the JVM to be as old as --attach-delay.");
+        stop.sleep(wait);
     }
-    let attached = attach::accepts_attach(target).and_then(|()| Attacher::new(target, stop).connector_address(|| ()));
-    Session::open(bridge, &link::agent_address(target, attached)?)
+    jmx::connect(&attacher, settings.java_home.as_deref(), None)
 }
 
 fn collect(
@@ -118,16 +119,16 @@ fn collect(
     let progress =
         ProgressBar::new(duration.as_millis() as u64).with_style(ProgressStyle::with_template("{bar:40} {msg}")?);
     let (start, jitter) = (clock::now(), RandomState::new());
-    let (end, mut next_roster) = (start + clock::nanos(duration), start + ROSTER_PACE);
+    let (end, mut next_poll) = (start + clock::nanos(duration), start + POLL_PACE);
 
     let mut step = |now: Nanos| -> Result<(), Problem> {
-        if now >= next_roster {
+        if now >= next_poll {
             session.take_cost()?;
-            threads.poll(session, &tasks, 20 * MILLISECOND)?;
-            next_roster = clock::now() + ROSTER_PACE;
+            threads.poll(session, &tasks, POLL_ALLOWANCE)?;
+            next_poll = clock::now() + POLL_PACE;
         }
         if now >= sampler.earliest() {
-            sampler.sample(session, &tasks, &threads.roster)?.into_iter().for_each(|sample| profile.add(sample));
+            sampler.sample(session, &tasks, &threads.java)?.into_iter().for_each(|sample| profile.add(sample));
         }
         progress.set_position((now - start) / MILLISECOND);
         progress.set_message(format!("{} samples", sampler.calls));
@@ -135,7 +136,7 @@ fn collect(
     };
     while clock::now() < end {
         if let Err(problem) = step(clock::now()) {
-            let cause = if target.process.has_exited() { "the JVM has exited".to_owned() } else { problem.to_string() };
+            let cause = if target.has_ended() { "the JVM has exited".to_owned() } else { problem.to_string() };
             progress.suspend(|| eprintln!("Sampling ended early: {cause}"));
             break;
         }
@@ -147,6 +148,6 @@ fn collect(
     }
     progress.finish_and_clear();
     // A long pause may have put off the next sample past the end.
-    sampler.read_clocks(&tasks, &threads.roster);
+    sampler.read_clocks(&tasks, &threads.java);
     Ok((profile, sampler, clock::now() - start))
 }

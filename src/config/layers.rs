@@ -1,26 +1,36 @@
-//! Flags over variables over a file. The lower layers become the flags' defaults, so all pass the same checks.
+//! Flags over variables over a file. `config` merges the lower two, which then become the flags' defaults, so that all
+//! pass the same checks.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use clap::{Arg, ArgAction, Args, Command};
-use config::{Config, File, FileFormat, Value, ValueKind};
+use config::{Config, Environment, File, FileFormat, Map, Source, Value, ValueKind};
 use regex::Regex;
 
 use super::Settings;
 
-const PREFIX: &str = "JVMTAP_";
+const PREFIX: &str = "JVMTAP";
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
-/// Values by key, as they would be written after a flag.
-type Layer = BTreeMap<String, Vec<String>>;
+/// One source's settings, checked and under their canonical keys. Each is a list of what would follow its flag.
+#[derive(Clone, Debug, Default)]
+struct Layer(Map<String, Value>);
+
+impl Source for Layer {
+    fn clone_into_box(&self) -> Box<dyn Source + Send + Sync> {
+        Box::new(self.clone())
+    }
+
+    fn collect(&self) -> Result<Map<String, Value>, config::ConfigError> {
+        Ok(self.0.clone())
+    }
+}
 
 pub struct Layers {
-    values: Layer,
+    values: BTreeMap<String, Vec<String>>,
     /// They get a warning and no more: the environment is shared with programs that jvmtap knows nothing of.
     pub unknown_variables: Vec<String>,
 }
@@ -45,29 +55,15 @@ pub fn showing_only(relevant: &'static [&str]) -> impl Fn(Command) -> Command {
 }
 
 impl Layers {
-    pub fn load(
-        config_flag: Option<&Path>,
-        variables: impl Iterator<Item = (OsString, OsString)>,
-    ) -> anyhow::Result<Self> {
-        // Kubernetes sets these for every Service whose name begins with jvmtap.
-        let service_link = Regex::new(r"_(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT(_\d+_\w+)?)$")?;
-        let (mut from_variables, mut unknown_variables) = (Layer::new(), Vec::new());
-        for (name, value) in variables {
-            let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
-            let Some(key) = name.strip_prefix(PREFIX).map(str::to_lowercase) else { continue };
-            match setting(&key) {
-                Some(_) if value.is_empty() => {}
-                Some(arg) => {
-                    _ = from_variables.insert(key, checked(&arg, vec![value.into()]).context(name.to_string())?)
-                }
-                None if service_link.is_match(&name) => {}
-                None => unknown_variables.push(name.into()),
-            }
-        }
-        let path = config_flag.map(Path::to_owned).or_else(|| from_variables.get("config")?.first().map(PathBuf::from));
-        let read = |path: PathBuf| read_file(&path).with_context(|| format!("settings file {}", path.display()));
-        let mut values = path.map(read).transpose()?.unwrap_or_default();
-        values.extend(from_variables);
+    pub fn load(config_flag: Option<&Path>) -> anyhow::Result<Self> {
+        let variables = Environment::with_prefix(PREFIX).ignore_empty(true).collect()?;
+        let config_variable = variables.get("config").map(|path| PathBuf::from(path.to_string()));
+        let (from_variables, unknown_variables) = check_variables(variables)?;
+        let from_file = match config_flag.or(config_variable.as_deref()) {
+            Some(path) => read_file(path).with_context(|| format!("settings file {}", path.display()))?,
+            None => Layer::default(),
+        };
+        let values = Config::builder().add_source(from_file).add_source(from_variables).build()?.try_deserialize()?;
         Ok(Self { values, unknown_variables })
     }
 
@@ -81,38 +77,36 @@ impl Layers {
     }
 }
 
+/// The variables that are settings, and the names of the others.
+fn check_variables(variables: Map<String, Value>) -> anyhow::Result<(Layer, Vec<String>)> {
+    // Kubernetes sets these for every Service whose name begins with jvmtap.
+    let service_link = Regex::new(r"_(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT(_\d+_\w+)?)$")?;
+    let (mut layer, mut unknown) = (Layer::default(), Vec::new());
+    for (key, value) in variables {
+        let name = format!("{PREFIX}_{}", key.to_uppercase());
+        match setting(&key) {
+            Some(arg) => _ = layer.0.insert(key, checked(&arg, value).context(name)?),
+            None if service_link.is_match(&name) => {}
+            None => unknown.push(name),
+        }
+    }
+    Ok((layer, unknown))
+}
+
 fn read_file(path: &Path) -> anyhow::Result<Layer> {
     let format = match path.extension().map(|extension| extension.to_string_lossy().to_lowercase()).as_deref() {
         Some("yaml" | "yml") => FileFormat::Yaml,
         Some("toml") => FileFormat::Toml,
         _ => bail!("its name must end in .yaml, .yml or .toml"),
     };
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "it is larger than the limit of 1 MiB");
-    let text = String::from_utf8(bytes)
-        .ok()
-        .filter(|text| !text.contains('\0'))
-        .context("it is not UTF-8; save it as UTF-8")?;
-    let source = File::from_str(text.trim_start_matches('\u{feff}'), format);
-    let entries: BTreeMap<String, Value> = Config::builder().add_source(source).build()?.try_deserialize()?;
+    ensure!(path.metadata()?.len() <= MAX_FILE_BYTES, "it is larger than the limit of 1 MiB");
+    let entries = File::from(path).format(format).collect().context("it must be valid, and saved as UTF-8")?;
 
-    let mut layer = Layer::new();
+    let mut layer = Layer::default();
     for (written, value) in entries {
         let key = written.trim().to_lowercase().replace('-', "_");
         let arg = setting(&key).filter(|_| key != "config").ok_or_else(|| unknown_key(&written))?;
-        let values = match value.kind {
-            ValueKind::Nil => bail!("key {written:?} has no value; give it one, or remove it"),
-            ValueKind::Array(items) if items.is_empty() && key == "pid" => {
-                bail!(
-                    "key {written:?} is an empty list, which could end in every JVM being watched; remove it if that is meant"
-                )
-            }
-            ValueKind::Array(items) => items.into_iter().map(Value::into_string).collect(),
-            _ => value.into_string().map(|text| vec![text]),
-        };
-        let values = values.map_err(Into::into).and_then(|values| checked(&arg, values));
-        let earlier = layer.insert(key, values.with_context(|| format!("key {written:?}"))?);
+        let earlier = layer.0.insert(key, checked(&arg, value).with_context(|| format!("key {written:?}"))?);
         ensure!(earlier.is_none(), "key {written:?} is there twice, in different spellings; keep one");
     }
     Ok(layer)
@@ -124,14 +118,24 @@ fn unknown_key(key: &str) -> anyhow::Error {
     anyhow!("unknown key {key:?}. The keys are: {}", known.join(", "))
 }
 
-/// Tries the values on their flag now, while it is still known where they came from.
-fn checked(arg: &Arg, values: Vec<String>) -> anyhow::Result<Vec<String>> {
+/// A value as a list of texts. They are tried on their flag now, while it is still known where they came from.
+fn checked(arg: &Arg, value: Value) -> anyhow::Result<Value> {
+    let values: Vec<String> = match value.kind {
+        ValueKind::Nil => bail!("it has no value; give it one, or remove it"),
+        ValueKind::Array(items) if items.is_empty() && arg.get_id() == "pid" => {
+            bail!("it is an empty list, which could end in every JVM being watched; remove it if that is meant")
+        }
+        ValueKind::Array(items) => items.into_iter().map(Value::into_string).collect::<Result<_, _>>()?,
+        _ => vec![value.into_string()?],
+    };
+    // `config` puts this character in place of bytes that are not UTF-8.
+    ensure!(!values.concat().contains(char::REPLACEMENT_CHARACTER), "it is not UTF-8; save the file as UTF-8");
     ensure!(values.len() == 1 || matches!(arg.get_action(), ArgAction::Append), "it takes one value, not a list");
     let flags = values.iter().map(|value| format!("--{}={value}", arg.get_long().unwrap_or_default()));
     if let Err(error) = settings().try_get_matches_from(flags) {
         bail!("{}", error.to_string().trim_start_matches("error: ").trim_end());
     }
-    Ok(values)
+    Ok(values.into())
 }
 
 #[test]

@@ -10,15 +10,29 @@ use std::time::Duration;
 use clap::{Args, ValueEnum, value_parser};
 use regex::Regex;
 
+use crate::clock::nanos;
 use crate::discovery::{NameRule, Selection};
 use crate::model::threads::table::ThreadLimits;
-use crate::observer::recorder::{Recording, WindowSink};
-use crate::observer::{Mode, Options};
+use crate::observer::{Recording, WatchOptions, WindowSink};
 use crate::otlp::Protocol;
-use crate::source::jmx::JavaHome;
+use crate::source::SourceOptions;
+use crate::source::jmx::JmxOptions;
 
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 const LONGEST_DURATION: Duration = Duration::from_secs(24 * 3600);
+
+/// Marks an error as one in the settings, which gives exit status 2.
+#[derive(Debug, thiserror::Error)]
+#[error("the settings do not work")]
+pub struct BadSettings;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Mode {
+    /// Also attach, and poll JMX
+    Attach,
+    /// Send the JVM nothing, and start no embedded JVM
+    Passive,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum LogFormat {
@@ -119,7 +133,7 @@ pub struct Settings {
     #[arg(long, value_name = "N", default_value_t = 100, value_parser = value_parser!(u16).range(..=1000))]
     pub max_pools: u16,
 
-    /// Where the timeline's pauses come from
+    /// Where pauses come from
     #[arg(long, value_name = "SOURCE", default_value = "auto")]
     pub gc_events: GcEvents,
 
@@ -189,24 +203,30 @@ impl Settings {
         self.relay_http.is_some() || self.relay_grpc.is_some()
     }
 
-    pub fn observer_options(&self, windows: Option<WindowSink>) -> Options {
+    /// `windows` takes jvmtap's own spans, if it sends any.
+    pub fn watch_options(&self, windows: Option<WindowSink>) -> WatchOptions {
         let follow_log = self.gc_events == GcEvents::Log;
-        let needs_timeline = follow_log || self.relays() || windows.is_some();
-        Options {
-            follow_log,
+        let needs_timeline = self.relays() || windows.is_some();
+        let jmx = JmxOptions {
+            interval: nanos(self.jmx_interval),
+            overhead_budget: self.overhead_budget,
+            feeds_timeline: needs_timeline,
+            java_home: self.java_home.clone(),
+        };
+        WatchOptions {
+            sources: SourceOptions {
+                is_passive: self.mode == Mode::Passive,
+                selected_explicitly: self.selection().is_explicit(),
+                attach_delay: nanos(self.attach_delay),
+                jmx: Some(jmx),
+                follow_log,
+            },
+            interval: nanos(self.interval),
+            warm_up_limit: nanos(self.warm_up_limit),
+            limits: ThreadLimits { top_threads: self.top_threads.into(), max_pools: self.max_pools.into() },
             span_stacks: self.span_stacks && windows.is_some(),
             whole_run: false,
-            warm_up_limit: self.warm_up_limit,
-            overhead_budget: self.overhead_budget,
-            recording: needs_timeline.then_some(Recording { retention: self.timeline_retention, windows }),
-            pod_labels_from: self.pod_labels_from.clone(),
-            mode: self.mode,
-            selected_explicitly: self.selection().is_explicit(),
-            interval: self.interval,
-            jmx_interval: self.jmx_interval,
-            attach_delay: self.attach_delay,
-            limits: ThreadLimits { top_threads: self.top_threads.into(), max_pools: self.max_pools.into() },
-            java_home: JavaHome::find(self.java_home.as_deref()),
+            recording: needs_timeline.then_some(Recording { retention: nanos(self.timeline_retention), windows }),
         }
     }
 }
@@ -220,7 +240,7 @@ pub fn interval(text: &str) -> Result<Duration, String> {
     Some(duration(text)?).filter(|&interval| interval >= SHORTEST_INTERVAL).ok_or("it must be at least 100ms".into())
 }
 
-/// The sign is required, because 0.5 could be meant as half a core or as half a percent.
+/// A percentage, as a fraction. The sign is required, because 0.5 could be meant as half a core or as half a percent.
 fn percentage(text: &str) -> Result<f64, String> {
     let number = text.strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
     number
@@ -237,7 +257,7 @@ fn address(text: &str) -> Result<SocketAddr, String> {
     resolved.ok_or("write a host and a port, like 127.0.0.1:9414, or 0.0.0.0:9414 for every interface".into())
 }
 
-/// An empty pattern, as an unset shell variable gives, would select every user's JVMs for attaching.
+/// A regular expression. An empty one, as an unset shell variable gives, would select every user's JVMs for attaching.
 fn pattern(text: &str) -> Result<Regex, String> {
     if text.is_empty() {
         Err("it is empty; to select every JVM, write .".into())

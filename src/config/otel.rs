@@ -10,9 +10,9 @@ use hyper::header::{HeaderName, HeaderValue};
 use hyper::{HeaderMap, Uri};
 
 use super::{Compression, Settings};
-use crate::model::text::key_value_list;
 use crate::otlp::tls::TlsFiles;
 use crate::otlp::{Destination, Protocol, Signal};
+use crate::text::key_value_list;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 

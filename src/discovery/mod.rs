@@ -1,29 +1,33 @@
 //! Finds HotSpot JVMs in `/proc` by what they have loaded, whatever they are called.
 
-pub mod launch;
+mod inspect;
 pub mod pods;
-pub mod process;
-pub mod target;
-pub mod tasks;
 
 use std::collections::HashMap;
+use std::fs::File;
 use std::io;
+use std::sync::Arc;
 
 use procfs::process::Stat;
 use regex::Regex;
+use rustix::fs::Dir;
 use tracing::{debug, info, warn};
 
-use self::process::Process;
-use self::target::{Finding, Target};
+use self::inspect::{Finding, identify, inspect};
 use crate::clock;
-use crate::model::snapshot::Identity;
+use crate::model::identity::Identity;
 use crate::model::{Nanos, SECOND};
+use crate::problem::Problem;
+use crate::target::Target;
+use crate::target::process::{Process, means_ended, numbered_entries};
 
-/// A script may run for long before it becomes a JVM, so no process is dismissed for good.
+/// The longest time between looks at a process that is no JVM. A script may run for long before it becomes one.
 const LONGEST_PAUSE: Nanos = 15 * SECOND;
-/// A launcher needs a moment to load HotSpot.
+/// How long a launcher may take to load HotSpot.
 const LAUNCH_TIME: Nanos = 2 * SECOND;
+/// `PF_KTHREAD` among a process's flags.
 const KERNEL_THREAD: u32 = 0x0020_0000;
+const MAX_ANCESTORS: usize = 64;
 
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
@@ -60,9 +64,9 @@ impl Selection {
     fn includes(&self, pid: i32, command_line: &str) -> bool {
         let matches = self.pattern.as_ref().is_some_and(|pattern| pattern.is_match(command_line));
         let parent = |&pid: &i32| Some(Process::open(pid).ok()?.stat().ok()?.ppid);
-        let descends = self
-            .ancestor
-            .is_some_and(|ancestor| std::iter::successors(Some(pid), parent).take(64).any(|pid| pid == ancestor));
+        let descends = self.ancestor.is_some_and(|ancestor| {
+            std::iter::successors(Some(pid), parent).take(MAX_ANCESTORS).any(|pid| pid == ancestor)
+        });
         !self.is_explicit() || self.pids.contains(&pid) || matches || descends
     }
 
@@ -73,7 +77,7 @@ impl Selection {
 }
 
 pub struct Discovered {
-    pub target: Box<Target>,
+    pub target: Arc<Target>,
     pub identity: Identity,
 }
 
@@ -97,41 +101,48 @@ impl Scanner {
     }
 
     /// Returns the selected JVMs that are not `watched` already.
-    pub fn scan(&mut self, watched: impl Fn(i32) -> bool) -> Vec<Discovered> {
+    pub fn scan(&mut self, watched: impl Fn(i32) -> bool) -> io::Result<Vec<Discovered>> {
+        let candidates = self.candidates()?;
         let mut earlier = std::mem::take(&mut self.dismissed);
         let mut found = Vec::new();
-        for pid in self.candidates() {
+        for pid in candidates {
             let mut dismissal = earlier.remove(&pid).unwrap_or_default();
             if watched(pid) {
                 dismissal = Dismissal { reported: true, ..Dismissal::default() };
             } else if clock::now() >= dismissal.look_again_at {
                 match self.look_at(pid, &mut dismissal) {
                     Ok(discovered) => found.extend(discovered),
-                    Err(error) if self.selection.pids.contains(&pid) && !dismissal.reported => {
-                        dismissal.reported = true;
-                        warn!(
-                            pid,
-                            "there is no such process ({error}). Check the id as seen from jvmtap's pid namespace"
-                        );
-                    }
-                    Err(error) => debug!(pid, "cannot inspect the process: {error}"),
+                    Err(error) => self.report_failure(pid, error, &mut dismissal),
                 }
             }
             self.dismissed.insert(pid, dismissal);
         }
-        found
+        Ok(found)
     }
 
-    fn candidates(&self) -> Vec<i32> {
+    fn candidates(&self) -> io::Result<Vec<i32>> {
         let mut pids = self.selection.pids.clone();
         if self.selection.pattern.is_some() || pids.is_empty() {
-            let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-            pids.extend(entries.filter_map(|entry| entry.file_name().to_str()?.parse::<i32>().ok()));
+            pids.extend(numbered_entries(Dir::new(File::open("/proc")?)?)?);
         }
         pids.sort_unstable();
         pids.dedup();
         pids.retain(|&pid| pid as u32 != std::process::id());
-        pids
+        Ok(pids)
+    }
+
+    /// Warns once of a process that was asked for by its id.
+    fn report_failure(&self, pid: i32, error: io::Error, dismissal: &mut Dismissal) {
+        if dismissal.reported || !self.selection.pids.contains(&pid) {
+            return debug!(pid, "cannot inspect the process: {error}");
+        }
+        dismissal.reported = true;
+        // For a thread's id, `pidfd_open` says "invalid".
+        if means_ended(&error) || error.kind() == io::ErrorKind::InvalidInput {
+            warn!(pid, "there is no such process ({error}). Check the id as seen from jvmtap's pid namespace");
+        } else {
+            warn!(pid, "cannot inspect the process: {}", Problem::from(error));
+        }
     }
 
     fn look_at(&self, pid: i32, dismissal: &mut Dismissal) -> io::Result<Option<Discovered>> {
@@ -146,16 +157,18 @@ impl Scanner {
 
         let arguments: Vec<String> = process.read_proc("cmdline")?.split_terminator('\0').map(str::to_owned).collect();
         let command_line = arguments.join(" ");
-        let selected = self.selection.includes(pid, &command_line);
-        let complaint = match if selected { Target::inspect(process, &arguments)? } else { Finding::Other } {
+        let is_selected = self.selection.includes(pid, &command_line);
+        let finding = if is_selected { inspect(process, &arguments)? } else { Finding::Other };
+        let complaint = match finding {
             Finding::HotSpot(target) => {
-                let identity = target.identity(self.selection.name_for(&command_line));
-                return Ok(Some(Discovered { target, identity }));
+                let identity = identify(&target, self.selection.name_for(&command_line))?;
+                return Ok(Some(Discovered { target: target.into(), identity }));
             }
             Finding::Starting => {
-                if !std::mem::replace(&mut dismissal.reported, true) {
+                if !dismissal.reported {
                     info!(pid, "the process has loaded HotSpot, and is watched once that has started");
                 }
+                dismissal.reported = true;
                 return Ok(None);
             }
             Finding::OpenJ9 => {

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use tracing::warn;
 
-use crate::model::snapshot::{Identity, Pod};
-use crate::model::text::{clean, clean_up_to};
+use crate::model::identity::{Identity, Pod};
+use crate::text::{clean, clean_up_to};
 
-/// The kubelet cuts a link's name to 255 bytes, and so the id at its end.
+/// The least of a container id that is trusted. The kubelet cuts a link's name to 255 bytes, and so the id at its end.
 const SHORTEST_ID: usize = 12;
 const LONGEST_POD_NAME: usize = 253;
 

@@ -3,8 +3,8 @@
 use maud::html;
 
 use crate::model::profile::Profile;
-use crate::model::text::Text;
 use crate::model::{Nanos, seconds};
+use crate::text::Text;
 
 const WIDTH: f64 = 1200.0;
 const MARGIN: f64 = 10.0;

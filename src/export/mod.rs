@@ -1,5 +1,7 @@
 //! Renderings of snapshots.
 
+mod catalogue;
+mod family;
 pub mod flame;
 pub mod otlp;
 pub mod profile;

@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use crate::model::profile::Profile;
 use crate::model::{Nanos, seconds};
+use crate::text::Text;
 
 const METHODS: usize = 15;
 const STACKS: usize = 5;
@@ -38,7 +39,7 @@ pub fn text(profile: &Profile) -> Result<String, std::fmt::Error> {
 
 /// One line a stack, weighted in microseconds, as flame graph tools take it.
 pub fn folded(profile: &Profile) -> String {
-    let line = |(stack, cpu): (&Vec<crate::model::text::Text>, &Nanos)| {
+    let line = |(stack, cpu): (&Vec<Text>, &Nanos)| {
         let frames: Vec<_> = stack.iter().map(|frame| frame.replace(';', ":")).collect();
         format!("{} {}\n", frames.join(";"), cpu.div_ceil(1_000))
     };

@@ -1,5 +1,6 @@
-//! The catalogue in the OpenMetrics and classic text formats.
+//! Metric families in the OpenMetrics and classic text formats.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -8,10 +9,12 @@ use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, prometheus_text
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 
-use crate::model::catalogue::{DAEMON_METRICS, Kind, Metric, Value, target_metrics};
-use crate::model::pauses::BUCKETS;
+use super::catalogue;
+use super::family::{Family, Kind, Name, Value};
+use crate::model::histogram::BUCKETS;
+use crate::model::identity::Identity;
 use crate::model::seconds;
-use crate::model::snapshot::{Daemon, Identity, Snapshot};
+use crate::model::snapshot::{Daemon, Snapshot};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Format {
@@ -28,44 +31,47 @@ impl Format {
     }
 }
 
-type Labels = Vec<(&'static str, String)>;
+type Labels = Vec<(Name, String)>;
 
+/// One family's series from every JVM. The text formats allow each name only one block.
 #[derive(Debug)]
-struct Family {
+struct Block {
     kind: Kind,
-    name: &'static str,
-    help: &'static str,
+    name: Name,
+    help: Name,
     series: Vec<(Labels, Value)>,
 }
 
-impl Family {
-    fn gather<'a, S: 'a>(metric: &Metric<S>, subjects: impl Iterator<Item = (&'a S, Labels)>) -> Option<Self> {
-        let series: Vec<_> = subjects
-            .flat_map(|(subject, common)| {
-                metric.points(subject).into_iter().map(move |point| {
-                    let own = metric.labels.iter().copied().zip(point.labels);
-                    (common.iter().cloned().chain(own).collect(), point.value)
-                })
-            })
-            .collect();
-        (!series.is_empty()).then_some(Self { kind: metric.kind, name: metric.name, help: metric.help, series })
+/// Merges families by name, in the order in which they first come. Each comes with its subject's labels.
+fn merge<'a>(families: impl Iterator<Item = (Family, &'a Labels)>) -> Vec<Block> {
+    let (mut blocks, mut places) = (Vec::new(), HashMap::new());
+    for (Family { kind, name, help, labels, points, .. }, common) in families {
+        let place = *places.entry(name.clone()).or_insert(blocks.len());
+        if place == blocks.len() {
+            blocks.push(Block { kind, name, help, series: Vec::new() });
+        }
+        for point in points {
+            let own = labels.iter().cloned().zip(point.labels);
+            blocks[place].series.push((common.iter().cloned().chain(own).collect(), point.value));
+        }
     }
+    blocks
 }
 
 #[derive(Debug)]
-struct Families(Vec<Family>);
+struct Blocks(Vec<Block>);
 
-impl Collector for Families {
+impl Collector for Blocks {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
         for family in &self.0 {
             // The encoders add the suffixes themselves.
             let (name, metric_type) = match family.kind {
                 Kind::Counter => (family.name.trim_end_matches("_total"), MetricType::Counter),
-                Kind::Gauge | Kind::Amount => (family.name, MetricType::Gauge),
+                Kind::Gauge | Kind::Amount => (&*family.name, MetricType::Gauge),
                 Kind::Info => (family.name.trim_end_matches("_info"), MetricType::Info),
-                Kind::Summary | Kind::Histogram => (family.name, MetricType::Histogram),
+                Kind::Summary | Kind::Histogram => (&*family.name, MetricType::Histogram),
             };
-            let mut metric = encoder.encode_descriptor(name, family.help, None, metric_type)?;
+            let mut metric = encoder.encode_descriptor(name, &family.help, None, metric_type)?;
             for (labels, value) in &family.series {
                 match (family.kind, value) {
                     (Kind::Info, _) => metric.encode_info(labels)?,
@@ -97,29 +103,31 @@ impl Collector for Families {
     }
 }
 
-fn registry_of(families: Vec<Family>) -> Registry {
+fn registry_of(blocks: Vec<Block>) -> Registry {
     let mut registry = Registry::default();
-    registry.register_collector(Box::new(Families(families)));
+    registry.register_collector(Box::new(Blocks(blocks)));
     registry
 }
 
 fn labels_of(jvm: &Identity) -> Labels {
-    let mut labels = vec![("jvm", jvm.name.to_string()), ("pid", jvm.pid.to_string())];
+    let mut labels = vec![("jvm".into(), jvm.name.to_string())];
+    labels.extend(jvm.pid().map(|pid| ("pid".into(), pid.to_string())));
     if let Some(pod) = jvm.pod.get() {
         let names = [("namespace", &pod.namespace), ("pod", &pod.name), ("container", &pod.container)];
-        labels.extend(names.map(|(label, name)| (label, name.to_string())));
+        labels.extend(names.map(|(label, name)| (label.into(), name.to_string())));
     }
     labels
 }
 
 pub fn render(jvms: &[Arc<Snapshot>], daemon: &Daemon, format: Format) -> Result<String, fmt::Error> {
-    let labelled = || jvms.iter().map(|jvm| (&**jvm, labels_of(&jvm.identity)));
-    let of_targets = target_metrics().filter_map(|metric| Family::gather(metric, labelled()));
-    let of_daemon =
-        DAEMON_METRICS.iter().filter_map(|metric| Family::gather(metric, [(daemon, Vec::new())].into_iter()));
-    let (summaries, others): (Vec<_>, Vec<_>) =
-        of_targets.chain(of_daemon).partition(|family| family.kind == Kind::Summary);
+    let (labels, no_labels): (Vec<_>, _) = (jvms.iter().map(|jvm| labels_of(&jvm.identity)).collect(), Labels::new());
+    let of_jvms =
+        jvms.iter().zip(&labels).flat_map(|(jvm, labels)| catalogue::of_jvm(jvm).map(move |family| (family, labels)));
+    encode(merge(of_jvms.chain(catalogue::of_daemon(daemon).map(|family| (family, &no_labels)))), format)
+}
 
+fn encode(blocks: Vec<Block>, format: Format) -> Result<String, fmt::Error> {
+    let (summaries, others): (Vec<_>, Vec<_>) = blocks.into_iter().partition(|block| block.kind == Kind::Summary);
     let mut out = String::new();
     // The library has no summaries. One without quantiles reads like a histogram without buckets, in both formats.
     for summary in summaries {
@@ -132,4 +140,21 @@ pub fn render(jvms: &[Arc<Snapshot>], daemon: &Daemon, format: Format) -> Result
         Format::Classic => prometheus_text::encode(&mut out, &registry_of(others))?,
     }
     Ok(out)
+}
+
+#[test]
+fn families_made_at_run_time_are_merged_by_name_and_need_no_pid() {
+    let family = |topic: &str| Family {
+        kind: Kind::Gauge,
+        name: format!("{}_lag", "kafka").into(),
+        help: String::from("Lag.").into(),
+        labels: vec![String::from("topic").into()],
+        otlp: None,
+        points: vec![super::family::Point { labels: vec![topic.to_owned()], value: Value::Number(1.0) }],
+    };
+    let remote = labels_of(&Identity { name: "broker".into(), ..Identity::default() });
+    let text = encode(merge([(family("a"), &remote), (family("b"), &remote)].into_iter()), Format::Classic).unwrap();
+    let series: Vec<_> = text.lines().filter_map(|line| line.strip_prefix("kafka_lag")?.split(' ').next()).collect();
+    assert_eq!(series, [r#"{jvm="broker",topic="a"}"#, r#"{jvm="broker",topic="b"}"#]);
+    assert_eq!(text.matches("# TYPE").count(), 1);
 }

@@ -1,13 +1,14 @@
 //! The reference pages that are made from the catalogue and the list of reasons.
 
-use crate::model::catalogue::{DAEMON_METRICS, Metric, TARGET_METRICS};
-use crate::model::status::Reason;
+use super::catalogue::metric::Metric;
+use super::catalogue::{DAEMON_METRICS, TARGET_METRICS};
+use crate::problem::Reason;
 
 fn table<S>(heading: &str, metrics: &[Metric<S>]) -> String {
     let row = |metric: &Metric<S>| {
         let labels: Vec<_> = metric.labels.iter().map(|label| format!("`{label}`")).collect();
         let kind = format!("{:?}", metric.kind).to_lowercase().replace("amount", "gauge");
-        let otlp = metric.otlp.map(|otlp| format!("`{}`", otlp.name)).unwrap_or_default();
+        let otlp = metric.otlp.map(|(name, ..)| format!("`{name}`")).unwrap_or_default();
         format!("| `{}` | {kind} | {} | {} | {otlp} |\n", metric.name, labels.join(", "), metric.help)
     };
     let rows: String = metrics.iter().map(row).collect();

@@ -2,11 +2,13 @@
 
 use std::collections::VecDeque;
 
-use super::cpu::components::Components;
+use super::components::Components;
 use super::snapshot::Snapshot;
 use super::{Nanos, SECOND};
 
+/// How far back the history goes.
 pub const REACH: Nanos = 300 * SECOND;
+/// The least time between its entries.
 const STEP: Nanos = SECOND * 9 / 10;
 
 #[derive(Clone, Copy)]
@@ -67,7 +69,8 @@ pub struct History {
 impl History {
     pub fn add(&mut self, jvm: &Snapshot) {
         let at = jvm.taken_at;
-        if let Some(process) = jvm.process_cpu.filter(|_| self.totals.back().is_none_or(|last| at >= last.at + STEP)) {
+        let is_due = self.totals.back().is_none_or(|last| at >= last.at + STEP);
+        if is_due && let Some(process) = jvm.process_cpu {
             self.totals.push_back(Totals { at, process, components: jvm.components, pauses: jvm.pause_totals() });
             self.added += 1;
             self.totals.retain(|totals| totals.at + REACH >= at);
@@ -83,8 +86,8 @@ impl History {
 
     /// Oldest first, each about `seconds` long. The edges stay put, so that bars keep their height as they age.
     pub fn series(&self, seconds: usize) -> Vec<Rates> {
-        let edges: Vec<_> =
-            self.totals.iter().rev().skip(self.added.saturating_sub(1) % seconds).step_by(seconds).collect();
+        let since_last_edge = self.added.saturating_sub(1) % seconds;
+        let edges: Vec<_> = self.totals.iter().rev().skip(since_last_edge).step_by(seconds).collect();
         edges.windows(2).rev().map(|pair| Rates::between(pair[1], pair[0])).collect()
     }
 }

@@ -1,20 +1,19 @@
-//! Readings in, snapshots out. Nothing here does I/O, so every decision is tested without a JVM.
+//! The data that the other parts exchange, and small accounting types. Nothing here does I/O or reads a clock.
 
-pub mod budget;
-pub mod catalogue;
-pub mod cpu;
+pub mod collectors;
+pub mod components;
+pub mod fact;
+pub mod histogram;
 pub mod history;
-pub mod ledger;
-pub mod overview;
-pub mod pauses;
+pub mod identity;
+pub mod needs;
 pub mod profile;
+pub mod ranking;
 pub mod reading;
 pub mod snapshot;
 pub mod status;
-pub mod text;
 pub mod threads;
 pub mod timeline;
-pub mod warm_up;
 
 /// A length of time, or a point on the monotonic clock, in nanoseconds.
 pub type Nanos = u64;
@@ -30,7 +29,7 @@ pub fn seconds(nanos: Nanos) -> f64 {
     nanos as f64 / SECOND as f64
 }
 
-/// A fixed seed keeps property tests repeatable.
+/// The settings of property tests. A fixed seed keeps them repeatable.
 #[cfg(test)]
 pub fn seeded() -> proptest::test_runner::Config {
     use proptest::test_runner::{Config, RngSeed};

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::text::Text;
 use super::{JavaId, Nanos};
+use crate::text::Text;
 
 #[derive(Clone, Debug)]
 pub struct StackSample {

@@ -1,17 +1,20 @@
-//! What the sources read, as plain data.
+//! The values that facts are made of.
 
-use super::text::{Text, clean};
 use super::{JavaId, Nanos, Tid};
+use crate::text::{Text, clean};
 
-/// One kernel task. `name` is read only where it may have changed.
+/// One kernel task, which is what the kernel calls a thread.
 #[derive(Clone, Debug)]
 pub struct TaskReading {
     pub tid: Tid,
     pub cpu: Nanos,
+    /// Its name, read only where that may have changed.
     pub name: Option<String>,
+    /// Whether it was running before jvmtap started. Told in its first reading.
+    pub predates_jvmtap: bool,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct ProcessFigures {
     pub resident_bytes: Option<u64>,
     pub virtual_bytes: Option<u64>,
@@ -52,6 +55,17 @@ pub struct Safepoints {
     pub sync_time: Nanos,
 }
 
+/// Totals of the VM thread's operations, of which GC pauses are one kind.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct VmOperations {
+    /// Wall time in operations of any kind.
+    pub time: Nanos,
+    pub safepoints: u64,
+    pub pause_time: Nanos,
+    pub pauses: u64,
+    pub in_pause: bool,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct RuntimeInfo {
     pub name: Text,
@@ -60,7 +74,7 @@ pub struct RuntimeInfo {
 }
 
 impl RuntimeInfo {
-    /// JDK 8's VM has a version of its own, such as 25.121-b15 in 1.8.0_121.
+    /// From the VM's properties. JDK 8's VM has a version of its own, such as 25.121-b15 in 1.8.0_121.
     pub fn new(vm_name: &str, vm_vendor: &str, vm_version: &str, specification: &str) -> Self {
         let version = match vm_version.strip_prefix("25.") {
             Some(update) if specification == "1.8" => format!("1.8.0_{update}"),
@@ -70,7 +84,7 @@ impl RuntimeInfo {
     }
 }
 
-/// Figures that both the counters file and JMX have.
+/// Counts of threads and classes, and the time spent compiling.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Activity {
     pub threads_live: Option<u64>,
@@ -83,12 +97,23 @@ pub struct Activity {
 }
 
 impl Activity {
+    /// Keeps the counters from falling below `earlier`, as they could when sources round differently.
+    pub fn no_lower_than(self, earlier: Self) -> Self {
+        Self {
+            threads_started: self.threads_started.max(earlier.threads_started),
+            classes_loaded: self.classes_loaded.max(earlier.classes_loaded),
+            classes_unloaded: self.classes_unloaded.max(earlier.classes_unloaded),
+            compilation_time: self.compilation_time.max(earlier.compilation_time),
+            ..self
+        }
+    }
+
     pub fn classes_current(&self) -> Option<u64> {
         self.classes_loaded?.checked_sub(self.classes_unloaded?)
     }
 }
 
-/// The work of warming up. Only the counters file has these.
+/// The work of warming up: compiling, and loading classes.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct WarmUpWork {
     pub compilations: Option<u64>,
@@ -96,9 +121,10 @@ pub struct WarmUpWork {
     pub class_loading_time: Option<Nanos>,
 }
 
+/// One reading of HotSpot's performance counters.
 #[derive(Clone, Debug, Default)]
 pub struct Counters {
-    /// Taken just before the file was read.
+    /// The time just before they were read.
     pub read_at: Nanos,
     pub collectors: Vec<CollectorCounters>,
     pub safepoints: Option<Safepoints>,
@@ -119,9 +145,16 @@ pub struct MemoryUsage {
 #[derive(Clone, Debug)]
 pub struct MemoryPool {
     pub name: Text,
-    pub heap: bool,
     pub usage: MemoryUsage,
     pub after_collection: MemoryUsage,
+}
+
+/// The heap, or the JVM's memory outside it.
+#[derive(Clone, Debug, Default)]
+pub struct MemoryArea {
+    pub read_at: Nanos,
+    pub usage: MemoryUsage,
+    pub pools: Vec<MemoryPool>,
 }
 
 #[derive(Clone, Debug)]
@@ -137,23 +170,6 @@ pub struct BufferPool {
     pub count: Option<u64>,
     pub used: Option<u64>,
     pub capacity: Option<u64>,
-}
-
-/// One poll of the platform beans.
-#[derive(Clone, Debug, Default)]
-pub struct Beans {
-    /// The collectors' totals hold every collection that had ended by this time.
-    pub asked_at: Nanos,
-    pub read_at: Nanos,
-    pub runtime: Option<RuntimeInfo>,
-    pub gc_cpu: Option<Nanos>,
-    pub heap: MemoryUsage,
-    pub non_heap: MemoryUsage,
-    pub pending_finalization: Option<u64>,
-    pub pools: Vec<MemoryPool>,
-    pub collectors: Vec<CollectorTotals>,
-    pub buffers: Vec<BufferPool>,
-    pub activity: Activity,
 }
 
 /// A GC notification. `id` is the collector's count of collections, this one included.

@@ -17,7 +17,7 @@ use tracing::{info, warn};
 
 use super::refusal::Refusal;
 use super::{Destination, GRPC, PROTOBUF, Protocol, Signal, framing};
-use crate::model::text::clean_up_to;
+use crate::text::clean_up_to;
 
 const MAX_RESPONSE_BYTES: usize = 1 << 20;
 const KEEP_ALIVE: Duration = Duration::from_secs(30);

@@ -7,13 +7,13 @@ use bytes::Bytes;
 
 use super::intake::Received;
 use super::spans::{self, Group, RESOURCE_GROUPS, Span};
-use super::{sender, wire};
+use super::{identify, wire};
 use crate::clock;
-use crate::model::text::clean;
 use crate::model::timeline::{Overlap, Timeline};
 use crate::model::{Nanos, SECOND};
 use crate::observer::{Fleet, Observed};
 use crate::otlp::refusal::Refusal;
+use crate::text::clean;
 
 const LONGEST_WAIT: Nanos = 2 * SECOND;
 /// The most that the attributes add to a span.
@@ -46,7 +46,8 @@ impl Outcomes {
     }
 }
 
-/// `None` in place of the annotated request if it is to go on as it came.
+/// The request with overlap on its spans, and what became of them. `None` in place of the request if it is to go on
+/// as it came.
 pub async fn annotate(received: &mut Received, fleet: &Fleet) -> Result<(Option<Bytes>, Outcomes), Refusal> {
     let request = received.message.clone();
     let mut matched = 0;
@@ -58,8 +59,11 @@ pub async fn annotate(received: &mut Received, fleet: &Fleet) -> Result<(Option<
     let (now, wall_offset) = (clock::now(), clock::wall_offset());
     for group in wire::children(&request, RESOURCE_GROUPS) {
         let group = Group::read(group?)?;
-        let jvm = sender::find(&group.resource, &identities).map(|place| &jvms[place]);
-        *if jvm.is_none() { &mut outcomes.no_jvm } else { &mut matched } += group.spans;
+        let jvm = identify::find(&group.resource, &identities).map(|place| &jvms[place]);
+        match jvm {
+            Some(_) => matched += group.spans,
+            None => outcomes.no_jvm += group.spans,
+        }
         // A span that claims to end after the deadline is not worth waiting for.
         let ends = group
             .ends
@@ -87,11 +91,11 @@ pub async fn annotate(received: &mut Received, fleet: &Fleet) -> Result<(Option<
         };
         spans::annotate(group, out, |span| {
             let overlap = if span.annotated { Overlap::default() } else { overlap_of(span, &jvm.timeline.lock()) };
-            *if overlap.is_known() || span.annotated {
-                &mut outcomes.annotated
+            if overlap.is_known() || span.annotated {
+                outcomes.annotated += 1;
             } else {
-                &mut outcomes.outside_timeline
-            } += 1;
+                outcomes.outside_timeline += 1;
+            }
             overlap
         })
     })?;
@@ -101,7 +105,7 @@ pub async fn annotate(received: &mut Received, fleet: &Fleet) -> Result<(Option<
 fn overlap_of(span: &Span<'_>, timeline: &Timeline) -> Overlap {
     let Some((period, place_is_sure)) = timeline.wall.place(span.period) else { return Overlap::default() };
     // Cleaning a name allocates, so it is done only where there may be stalls to match.
-    let thread = span.thread.filter(|_| timeline.has_log()).map(clean);
+    let thread = span.thread.filter(|_| timeline.has_stops()).map(clean);
     let mut overlap = timeline.overlap(period, thread.as_deref());
     if let Some(pauses) = &mut overlap.pauses {
         pauses.exact &= place_is_sure;

@@ -1,9 +1,9 @@
 //! OTLP in, overlap attributes added, OTLP out. It stores nothing: a request is answered with the collector's answer.
 
 mod annotate;
+mod identify;
 mod intake;
 pub mod json;
-mod sender;
 pub mod spans;
 pub mod wire;
 

@@ -1,7 +1,84 @@
-//! Where readings come from. Each source returns plain data and may fail on its own.
+//! The sources of facts, and the list of those that a JVM gets. No source knows another.
 
-pub mod attach;
+mod attach;
 pub mod gclog;
+pub mod interface;
 pub mod jmx;
-pub mod kernel;
-pub mod perfdata;
+mod kernel;
+mod perfdata;
+
+use std::io;
+use std::sync::Arc;
+use std::sync::mpsc::Sender;
+
+use self::attach::AttachSource;
+use self::gclog::GcLogSource;
+use self::interface::{ActiveSource, PassiveSource};
+use self::jmx::{JmxOptions, JmxSource};
+use self::kernel::KernelSource;
+use self::perfdata::PerfdataSource;
+use crate::attach::Attacher;
+use crate::model::Nanos;
+use crate::model::fact::Report;
+use crate::model::ranking::Source;
+use crate::problem::Reason;
+use crate::stop::Stop;
+use crate::target::Target;
+
+pub type Passive = Vec<(Source, Box<dyn PassiveSource>)>;
+pub type Active = Vec<(Source, Box<dyn ActiveSource>)>;
+/// Takes reports to a JVM's sampler.
+pub type Outbox = Sender<(Source, Report)>;
+
+#[derive(Clone)]
+pub struct SourceOptions {
+    pub is_passive: bool,
+    /// Whether the JVMs were named, by pid or pattern. Other users' JVMs are attached to only then.
+    pub selected_explicitly: bool,
+    pub attach_delay: Nanos,
+    /// `None` where no management agent may be started, since its CPU would be counted as the application's.
+    pub jmx: Option<JmxOptions>,
+    /// Whether to switch on the JVM's log through `VM.log`.
+    pub follow_log: bool,
+}
+
+impl SourceOptions {
+    /// Why jvmtap is to send this JVM nothing, if so.
+    pub fn reason_to_stay_passive(&self, target: &Target) -> Option<Reason> {
+        let is_another_users = target.uid != rustix::process::geteuid().as_raw();
+        if self.is_passive {
+            return Some(Reason::PassiveMode);
+        }
+        (is_another_users && !self.selected_explicitly).then_some(Reason::NotSelected)
+    }
+}
+
+/// The sources that only read, in the order in which they are read.
+pub fn passive(target: &Arc<Target>) -> io::Result<Passive> {
+    Ok(vec![
+        (Source::Kernel, Box::new(KernelSource::new(target.clone())?)),
+        (Source::Perfdata, Box::new(PerfdataSource::new(target.clone()))),
+    ])
+}
+
+/// The sources that ask the JVM, in groups that each get a thread. Their first statuses go to `outbox`.
+pub fn active(target: &Arc<Target>, options: &SourceOptions, stop: &Stop, outbox: &Outbox) -> io::Result<Vec<Active>> {
+    let attach_outbox = outbox.clone();
+    let report = move |report: Report| _ = attach_outbox.send((Source::Attach, report));
+    let attacher = Arc::new(Attacher::new(target.clone(), options.attach_delay, stop.clone(), report));
+
+    let mut asking: Active = vec![(Source::Attach, Box::new(AttachSource::new(attacher.clone())))];
+    if let Some(jmx) = &options.jmx {
+        asking.push((Source::Jmx, Box::new(JmxSource::local(attacher.clone(), jmx)?)));
+    }
+    let mut groups = vec![asking];
+    if options.follow_log {
+        groups.push(vec![(Source::GcLog, Box::new(GcLogSource::new(attacher)))]);
+    }
+
+    let off = options.reason_to_stay_passive(target);
+    for (source, _) in groups.iter().flatten() {
+        outbox.send((*source, Report::down(off.unwrap_or(Reason::Starting)))).ok();
+    }
+    Ok(if off.is_some() { Vec::new() } else { groups })
+}

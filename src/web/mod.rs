@@ -15,18 +15,17 @@ use tower_http::CompressionLevel;
 use tower_http::compression::CompressionLayer;
 
 use crate::clock;
-use crate::discovery::process::Process;
-use crate::discovery::tasks::Tasks;
 use crate::export::prometheus::{self, Format};
+use crate::health::Health;
 use crate::model::snapshot::Daemon;
 use crate::observer::Fleet;
-use crate::otlp::SharedTraffic;
-use crate::source::kernel;
 
 #[derive(Clone)]
 pub struct Site {
     pub fleet: Arc<Fleet>,
-    pub traffic: SharedTraffic,
+    pub health: Health,
+    /// Gives jvmtap's own figures.
+    pub daemon: Arc<dyn Fn() -> Daemon + Send + Sync>,
 }
 
 pub fn routes(site: Site, token: Option<access::Token>) -> Router {
@@ -34,19 +33,31 @@ pub fn routes(site: Site, token: Option<access::Token>) -> Router {
     if let Some(token) = token {
         data = data.route_layer(axum::middleware::from_fn_with_state(token, access::require_token));
     }
-    data.route("/healthz", get(async || "ok\n"))
+    data.route("/healthz", get(healthy))
         .route("/readyz", get(ready))
         .layer(CompressionLayer::new().quality(CompressionLevel::Fastest))
         .with_state(site)
 }
 
-async fn metrics(State(Site { fleet, traffic }): State<Site>, headers: HeaderMap) -> Response {
+async fn metrics(State(Site { fleet, daemon, .. }): State<Site>, headers: HeaderMap) -> Response {
     let accept = headers.get_all(header::ACCEPT).iter().filter_map(|value| value.to_str().ok());
     let format = negotiate(&accept.collect::<Vec<_>>().join(","));
     let jvms = fleet.snapshots();
-    match prometheus::render(&jvms, &own_figures(jvms.len(), &traffic), format) {
+    match prometheus::render(&jvms, &Daemon { targets: jvms.len(), ..daemon() }, format) {
         Ok(text) => ([(header::CONTENT_TYPE, format.content_type())], text).into_response(),
         Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+    }
+}
+
+async fn healthy(State(Site { fleet, health, .. }): State<Site>) -> (StatusCode, String) {
+    let mut dead = health.dead();
+    if fleet.is_search_stuck(clock::now()) {
+        dead.push("the search for JVMs");
+    }
+    if dead.is_empty() {
+        (StatusCode::OK, "ok\n".to_owned())
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, format!("no longer working: {}. Restart jvmtap.\n", dead.join(", ")))
     }
 }
 
@@ -65,7 +76,7 @@ async fn status(State(Site { fleet, .. }): State<Site>) -> impl IntoResponse {
     )
 }
 
-/// OpenMetrics for a client that names it and likes classic text no better.
+/// The format to serve: OpenMetrics for a client that names it and likes classic text no better.
 fn negotiate(accept: &str) -> Format {
     let quality = |wanted: &str| {
         let of_range = |range: &str| {
@@ -77,15 +88,4 @@ fn negotiate(accept: &str) -> Format {
     };
     let open_metrics = quality("application/openmetrics-text");
     if open_metrics > 0.0 && open_metrics >= quality("text/plain") { Format::OpenMetrics } else { Format::Classic }
-}
-
-fn own_figures(targets: usize, traffic: &SharedTraffic) -> Daemon {
-    let process = Process::open(std::process::id() as i32).ok();
-    Daemon {
-        targets,
-        traffic: traffic.lock().clone(),
-        cpu: clock::own_cpu(),
-        threads: process.as_ref().and_then(|process| Tasks::open(process).ok()?.count().ok()),
-        process: process.as_ref().map(kernel::process_figures).unwrap_or_default(),
-    }
 }

@@ -8,23 +8,26 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitCode};
+use std::process::{Command, ExitCode};
 use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
-use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 use wait4::{ResUse, Wait4};
 
 use self::report::{Report, Usage};
 use self::report_file::ReportFile;
-use self::signals::{EarlySignal, Signals};
-use super::JavaVariables;
+use self::signals::Forwarder;
 use crate::clock;
 use crate::config::Settings;
 use crate::discovery::Selection;
-use crate::model::text::clean;
-use crate::observer::{Fleet, Observed, Options, Supervisor};
+use crate::observer::{Fleet, Supervisor, WatchOptions};
+use crate::source::SourceOptions;
+use crate::source::jmx::JavaVariables;
+use crate::text::clean;
+
+/// The longest wait before attaching, which only names the threads of an old JDK 8. A job may be short.
+const ATTACH_DELAY: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
 pub struct Arguments {
@@ -44,7 +47,7 @@ pub fn run(
 ) -> anyhow::Result<ExitCode> {
     let json = json.map(ReportFile::open).transpose()?;
     let program = clean(&Path::new(&command[0]).file_name().unwrap_or_default().to_string_lossy());
-    let early_signal = EarlySignal::catch()?;
+    let mut forwarder = Forwarder::catch()?;
     let started = clock::now();
     let mut child = match Command::new(&command[0]).args(&command[1..]).envs(java_variables).spawn() {
         Ok(child) => child,
@@ -53,21 +56,16 @@ pub fn run(
             return Ok(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }.into());
         }
     };
-    let signals = early_signal.pass_on_to(&child)?;
 
     let selection =
         Selection { ancestor: Some(child.id() as i32), names: settings.name.clone(), ..Selection::default() };
-    let attach_delay = settings.attach_delay.min(Duration::from_secs(1));
-    let options = Options {
-        whole_run: true,
-        attach_delay,
-        follow_log: false,
-        recording: None,
-        ..settings.observer_options(None)
-    };
-    let fleet = Arc::<Fleet>::default();
-    let supervisor = Supervisor::start(fleet.clone(), selection, options)?;
-    let jvms = follow(&child, &signals, &fleet)?;
+    let usual = settings.watch_options(None);
+    let attach_delay = clock::nanos(settings.attach_delay.min(ATTACH_DELAY));
+    let sources = SourceOptions { attach_delay, jmx: None, follow_log: false, ..usual.sources.clone() };
+    let options = WatchOptions { sources, whole_run: true, recording: None, ..usual };
+    let fleet = Arc::new(Fleet::remembering());
+    let supervisor = Supervisor::start(fleet.clone(), selection, None, options)?;
+    forwarder.forward_to(&child)?;
     // Not the total of all children, which includes those of a shell that this process has replaced.
     let ResUse { status, rusage: used } = child.wait4()?;
     let wall = clock::now() - started;
@@ -75,8 +73,8 @@ pub fn run(
 
     let exit_code = status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)) as u8;
     let usage = Usage { wall, cpu: clock::nanos(used.utime + used.stime), peak_resident_bytes: used.maxrss };
-    let report =
-        Report::new(program, exit_code, usage, &jvms.iter().filter_map(|jvm| jvm.last_snapshot()).collect::<Vec<_>>());
+    let jvms: Vec<_> = fleet.all_ever().iter().filter_map(|jvm| jvm.last_snapshot()).collect();
+    let report = Report::new(program, exit_code, usage, &jvms);
     // The command's status matters more than the report, so a failure to write does not replace it.
     write!(io::stderr(), "{report}").ok();
     if let Some(Err(error)) = json.map(|file| file.write(&report)) {
@@ -84,19 +82,4 @@ pub fn run(
         return Ok(exit_code.max(1).into());
     }
     Ok(exit_code.into())
-}
-
-/// Passes signals on until the command has ended, and returns every JVM that was seen under it.
-fn follow(child: &Child, signals: &Signals, fleet: &Fleet) -> anyhow::Result<Vec<Arc<Observed>>> {
-    let mut seen: Vec<Arc<Observed>> = Vec::new();
-    loop {
-        let new: Vec<_> =
-            fleet.jvms().into_iter().filter(|jvm| !seen.iter().any(|known| Arc::ptr_eq(known, jvm))).collect();
-        seen.extend(new);
-        let only_look = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-        if waitid(WaitId::Pid(Pid::from_child(child)), only_look)?.is_some() {
-            return Ok(seen);
-        }
-        signals.pass_on()?;
-    }
 }

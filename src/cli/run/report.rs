@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::model::cpu::components::Components;
-use crate::model::overview::mebibytes;
+use crate::model::components::Components;
 use crate::model::snapshot::Snapshot;
-use crate::model::text::Text;
 use crate::model::{Nanos, seconds};
+use crate::text::Text;
+use crate::view::mebibytes;
 
 const FORMAT_VERSION: u32 = 1;
 

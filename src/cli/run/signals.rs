@@ -2,75 +2,44 @@
 
 use std::io;
 use std::process::Child;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
-use nix::sys::signal::{SigSet, Signal, kill};
-use nix::sys::signalfd::{SfdFlags, SignalFd};
-use nix::unistd::Pid;
 use procfs::process::Process;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use signal_hook::flag;
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH};
+use signal_hook::iterator::SignalsInfo;
+use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
-const PASSED_ON: [Signal; 7] = [
-    Signal::SIGHUP,
-    Signal::SIGINT,
-    Signal::SIGQUIT,
-    Signal::SIGTERM,
-    Signal::SIGUSR1,
-    Signal::SIGUSR2,
-    Signal::SIGWINCH,
-];
-const WAIT_STEP: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+const PASSED_ON: [i32; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH];
+/// The `si_code` of a signal from the kernel, such as the terminal's.
+const SI_KERNEL: i32 = 0x80;
 
-/// Keeps a signal that comes while the command is being started. A mask would too, but the command would inherit it.
-pub struct EarlySignal(Arc<AtomicUsize>);
+/// Keeps the signals that come while the command is being started. A mask would too, but the command would inherit it.
+pub struct Forwarder(SignalsInfo<WithRawSiginfo>);
 
-impl EarlySignal {
+impl Forwarder {
     pub fn catch() -> io::Result<Self> {
-        // Were it inherited as ignored, the kernel would discard the exit status.
-        flag::register(Signal::SIGCHLD as i32, Arc::default())?;
-        // The others stay ignored for the command to inherit, as under nohup.
+        // An ignored signal stays ignored for the command to inherit, as under nohup. SIGCHLD must not, or the kernel
+        // would discard the exit status.
         let ignored = Process::myself().and_then(|myself| myself.status()).map_err(io::Error::other)?.sigign;
-        let caught = Arc::<AtomicUsize>::default();
-        for signal in PASSED_ON.into_iter().filter(|&signal| ignored & (1 << (signal as u32 - 1)) == 0) {
-            flag::register_usize(signal as i32, caught.clone(), signal as usize)?;
-        }
-        Ok(Self(caught))
+        let is_ignored = |signal: i32| ignored & (1 << (signal - 1)) != 0;
+        SignalsInfo::new(PASSED_ON.into_iter().filter(|&signal| !is_ignored(signal)).chain([SIGCHLD])).map(Self)
     }
 
-    /// Call before starting any thread, since each must inherit the mask.
-    pub fn pass_on_to(self, child: &Child) -> io::Result<Signals> {
-        let blocked: SigSet = PASSED_ON.into_iter().chain([Signal::SIGCHLD]).collect();
-        blocked.thread_block()?;
-        let queue = SignalFd::with_flags(&blocked, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
-        let signals = Signals { queue, child: Pid::from_raw(child.id() as i32) };
-        signals.send(self.0.load(Ordering::SeqCst) as u32);
-        Ok(signals)
-    }
-}
-
-pub struct Signals {
-    queue: SignalFd,
-    child: Pid,
-}
-
-impl Signals {
-    /// Waits a moment for signals. The command's end is one too, and cuts the wait short.
-    pub fn pass_on(&self) -> io::Result<()> {
-        poll(&mut [PollFd::new(&self.queue, PollFlags::IN)], Some(&WAIT_STEP)).ok();
-        while let Some(received) = self.queue.read_signal()? {
-            // The terminal sends its signals to the whole process group, except a hang-up, which only the leader gets.
-            if received.ssi_code != nix::libc::SI_KERNEL || received.ssi_signo == Signal::SIGHUP as u32 {
-                self.send(received.ssi_signo);
+    /// Passes signals on until `child` has ended. It is left for the caller to reap.
+    pub fn forward_to(&mut self, child: &Child) -> io::Result<()> {
+        // The command may handle what it inherited as ignored, as a JVM does SIGQUIT.
+        PASSED_ON.into_iter().try_for_each(|signal| self.0.add_signal(signal))?;
+        let (pid, only_look) =
+            (Pid::from_child(child), WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT);
+        while waitid(WaitId::Pid(pid), only_look)?.is_none() {
+            for received in self.0.wait().filter(|received| received.si_signo != SIGCHLD) {
+                // The terminal sends its signals to the whole process group, except a hang-up, which only the leader gets.
+                let has_reached_it = received.si_code == SI_KERNEL && received.si_signo != SIGHUP;
+                if !has_reached_it && let Some(signal) = Signal::from_named_raw(received.si_signo) {
+                    kill_process(pid, signal).ok();
+                }
             }
         }
         Ok(())
-    }
-
-    fn send(&self, number: u32) {
-        if let Some(signal) = PASSED_ON.into_iter().find(|&signal| signal as u32 == number) {
-            kill(self.child, signal).ok();
-        }
     }
 }

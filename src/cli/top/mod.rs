@@ -11,16 +11,18 @@ use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyModifiers};
 
 use crate::clock;
-use crate::config::Settings;
-use crate::model::overview::{self, Overview};
+use crate::config::{Mode, Settings};
 use crate::model::status::Status;
 use crate::model::{Nanos, SECOND};
-use crate::observer::{Fleet, Mode, Supervisor};
+use crate::observer::{Fleet, Supervisor};
 use crate::stop::Stop;
+use crate::view::{self, Overview};
 
 const RECENT: Nanos = 10 * SECOND;
 const REDRAW: Duration = Duration::from_millis(500);
 const PLAIN_READING: Duration = Duration::from_millis(2500);
+const LONGEST_ATTACH: Duration = Duration::from_secs(15);
+const PLAIN_ROWS: usize = 8;
 const HEADINGS: [&str; 11] = ["PID", "GC SHARE", "CORES", "GC", "JIT", "VM", "APP", "PAUSED", "PAUSES", "HEAP", "JVM"];
 const WIDTHS: [u16; 10] = [7, 8, 6, 6, 6, 6, 6, 6, 14, 17];
 
@@ -32,7 +34,7 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
     settings.interval = settings.interval.min(Duration::from_secs(1));
     settings.jmx_interval = settings.jmx_interval.min(Duration::from_secs(5));
     let (fleet, stop, advice) = (Arc::<Fleet>::default(), Stop::on_signals()?, settings.selection().advice());
-    let supervisor = Supervisor::start(fleet.clone(), settings.selection(), settings.observer_options(None))?;
+    let supervisor = Supervisor::start(fleet.clone(), settings.selection(), None, settings.watch_options(None))?;
     let outcome = if std::io::stdout().is_terminal() {
         let outcome = ratatui::try_init().and_then(|mut terminal| interact(&mut terminal, &fleet, &stop, &advice));
         ratatui::restore();
@@ -46,9 +48,8 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
 
 fn cells(jvm: &Overview) -> [String; 11] {
     let [gc, jit, vm, application] = jvm.component_cores();
-    let identity = &jvm.jvm.identity;
     [
-        identity.pid.to_string(),
+        jvm.pid(),
         jvm.gc_share(),
         jvm.cores(),
         gc,
@@ -58,21 +59,21 @@ fn cells(jvm: &Overview) -> [String; 11] {
         jvm.paused(),
         jvm.pauses(),
         jvm.heap(),
-        identity.name.to_string(),
+        jvm.jvm.identity.name.to_string(),
     ]
 }
 
 /// Notices, and each distinct problem with the sources that it affects.
 fn remarks(jvm: &Overview) -> Vec<String> {
-    let problems = jvm.jvm.problems().into_iter().map(|(sources, problem)| format!("{sources}: {problem}"));
+    let problems = jvm.problems().into_iter().map(|(sources, problem)| format!("{sources}: {problem}"));
     jvm.notices().into_iter().chain(problems).collect()
 }
 
 fn interact(terminal: &mut DefaultTerminal, fleet: &Fleet, stop: &Stop, advice: &str) -> std::io::Result<()> {
-    let mut chosen_pid = None;
+    let mut chosen_id = None;
     while !stop.is_set() {
-        let jvms = fleet.overviews(RECENT, 1);
-        let chosen = jvms.iter().position(|jvm| Some(jvm.jvm.identity.pid) == chosen_pid).unwrap_or(0);
+        let jvms = Overview::of_all(fleet, RECENT, 1);
+        let chosen = jvms.iter().position(|jvm| Some(jvm.jvm.identity.id) == chosen_id).unwrap_or(0);
         terminal.draw(|frame| screen::draw(frame, &jvms, chosen, advice))?;
         let Some(Event::Key(key)) = event::poll(REDRAW)?.then(event::read).transpose()? else { continue };
         let place = match key.code {
@@ -82,25 +83,23 @@ fn interact(terminal: &mut DefaultTerminal, fleet: &Fleet, stop: &Stop, advice: 
             KeyCode::Up | KeyCode::Char('k') => chosen.saturating_sub(1),
             _ => chosen,
         };
-        chosen_pid = jvms.get(place).map(|jvm| jvm.jvm.identity.pid).or(chosen_pid);
+        chosen_id = jvms.get(place).map(|jvm| jvm.jvm.identity.id).or(chosen_id);
     }
     Ok(())
 }
 
 fn print_once(fleet: &Fleet, stop: &Stop, advice: &str) -> anyhow::Result<()> {
-    let attaching = || {
-        fleet
-            .snapshots()
-            .iter()
-            .any(|jvm| jvm.sources.values().filter_map(Status::problem).any(|problem| problem.reason.is_passing()))
-    };
-    let give_up_at = clock::now() + 15 * SECOND;
-    if stop.sleep(REDRAW) && attaching() {
-        eprintln!("Waiting up to 15 s to attach.");
+    let is_attaching = || fleet.snapshots().iter().any(|jvm| jvm.sources.values().any(Status::is_starting));
+    let give_up_at = clock::now() + clock::nanos(LONGEST_ATTACH);
+    stop.sleep(REDRAW);
+    if is_attaching() {
+        eprintln!("Waiting up to {} s to attach.", LONGEST_ATTACH.as_secs());
     }
-    while stop.sleep(REDRAW) && attaching() && clock::now() < give_up_at {}
+    while is_attaching() && clock::now() < give_up_at && !stop.is_set() {
+        stop.sleep(REDRAW);
+    }
     stop.sleep(PLAIN_READING);
-    let jvms = fleet.overviews(clock::nanos(PLAIN_READING), 1);
+    let jvms = Overview::of_all(fleet, clock::nanos(PLAIN_READING), 1);
     ensure!(!jvms.is_empty(), "no JVM found. {advice}");
 
     let line = |cells: [String; 11]| {
@@ -112,13 +111,13 @@ fn print_once(fleet: &Fleet, stop: &Stop, advice: &str) -> anyhow::Result<()> {
     writeln!(out, "{}", line(HEADINGS.map(str::to_owned)))?;
     jvms.iter().try_for_each(|jvm| writeln!(out, "{}", line(cells(jvm))))?;
     for jvm in &jvms {
-        writeln!(out, "\n{} (pid {})", jvm.jvm.identity.name, jvm.jvm.identity.pid)?;
-        for (heading, busiest) in [("pools", &jvm.pools), ("threads", &jvm.threads)] {
+        writeln!(out, "\n{} (pid {})", jvm.jvm.identity.name, jvm.pid())?;
+        for (heading, busiest) in [("pools", jvm.pools()), ("threads", jvm.threads())] {
             writeln!(out, "  busiest {heading} of the last second, in cores")?;
             busiest
                 .iter()
-                .take(8)
-                .try_for_each(|(name, cores)| writeln!(out, "    {}  {name}", overview::cores(Some(*cores))))?;
+                .take(PLAIN_ROWS)
+                .try_for_each(|(name, cores)| writeln!(out, "    {}  {name}", view::cores(Some(*cores))))?;
         }
         remarks(jvm).iter().try_for_each(|remark| writeln!(out, "  {remark}"))?;
     }

@@ -9,8 +9,8 @@ use ratatui::widgets::{Block, BorderType, Paragraph, RenderDirection, Row, Spark
 
 use super::{HEADINGS, WIDTHS, cells, remarks};
 use crate::model::history::Rates;
-use crate::model::overview::{self, Overview};
-use crate::model::text::Text;
+use crate::text::Text;
+use crate::view::{self, Overview};
 
 const NAME_WIDTH: u16 = 16;
 
@@ -42,8 +42,8 @@ pub fn draw(frame: &mut Frame<'_>, jvms: &[Overview], chosen: usize, advice: &st
     draw_chart(frame, left, "GC share", Color::LightRed, jvm, Rates::gc_share);
     draw_chart(frame, right, "Time paused", Color::Magenta, jvm, Rates::paused_share);
     let [left, right] = halves(busiest);
-    draw_busiest(frame, left, "Busiest pools, last second", &jvm.pools);
-    draw_busiest(frame, right, "Busiest threads, last second", &jvm.threads);
+    draw_busiest(frame, left, "Busiest pools, last second", jvm.pools());
+    draw_busiest(frame, right, "Busiest threads, last second", jvm.threads());
     frame.render_widget(Paragraph::new(remarks.join("\n")).yellow().wrap(Wrap { trim: true }), notes);
     frame.render_widget(Line::from(" ↑↓ choose a JVM   q quit").dark_gray(), keys);
 }
@@ -82,7 +82,7 @@ fn draw_chart(
         .data(shares.iter().map(|share| share.map(|share| (share * 1e4) as u64)))
         .direction(RenderDirection::RightToLeft)
         .style(colour)
-        .block(framed(format!("{title}, peak {}", overview::percent(peak))));
+        .block(framed(format!("{title}, peak {}", view::percent(peak))));
     frame.render_widget(chart, area);
 }
 
@@ -91,7 +91,7 @@ fn draw_busiest(frame: &mut Frame<'_>, area: Rect, title: &str, busiest: &[(Text
     let row = |(name, cores): &(Text, f64)| {
         Row::new([
             Line::from(name.to_string()),
-            Line::from(overview::cores(Some(*cores))),
+            Line::from(view::cores(Some(*cores))),
             Line::from("■".repeat((cores / most * 8.0).round() as usize)).cyan(),
         ])
     };

@@ -13,8 +13,9 @@ use opentelemetry_proto::tonic::resource::v1::Resource;
 use opentelemetry_proto::transform::common::tonic::Attributes;
 
 use super::{Resources, attribute};
-use crate::model::catalogue::{Kind, Otlp, Point, Value, target_metrics};
-use crate::model::pauses::BUCKETS;
+use crate::export::catalogue;
+use crate::export::family::{Kind, Name, Otlp, Point, Value};
+use crate::model::histogram::BUCKETS;
 use crate::model::snapshot::Snapshot;
 use crate::model::{SECOND, seconds};
 
@@ -23,26 +24,21 @@ const CUMULATIVE: i32 = AggregationTemporality::Cumulative as i32;
 /// The JVM's metrics, and how many points they have.
 pub fn of(jvm: &Snapshot, resources: &Resources, wall_offset: i64) -> (ResourceMetrics, u64) {
     let time = jvm.taken_at.saturating_add_signed(wall_offset);
-    let start = ((jvm.identity.start_time * SECOND as f64) as u64).min(time);
-    let mut count = 0;
-    let metrics = target_metrics().filter_map(|metric| {
-        let otlp = metric.otlp?;
-        let points = Some(metric.points(jvm)).filter(|points| !points.is_empty())?;
-        count += points.len() as u64;
-        let data = Some(data(metric.kind, otlp, points, start, time));
-        Some(Metric {
+    let (mut metrics, mut count) = (Vec::new(), 0);
+    for family in catalogue::of_jvm(jvm) {
+        let Some(otlp) = family.otlp else { continue };
+        let start = if otlp.counts_from_watch { jvm.identity.watch_start_time } else { jvm.identity.start_time };
+        let start = ((start * SECOND as f64) as u64).min(time);
+        count += family.points.len() as u64;
+        metrics.push(Metric {
+            data: Some(data(family.kind, &otlp, family.points, start, time)),
             name: otlp.name.into(),
-            description: metric.help.into(),
+            description: family.help.into(),
             unit: otlp.unit.into(),
-            data,
             ..Metric::default()
-        })
-    });
-    let scope = ScopeMetrics {
-        metrics: metrics.collect(),
-        scope: Some((&super::scope(), None).into()),
-        ..ScopeMetrics::default()
-    };
+        });
+    }
+    let scope = ScopeMetrics { metrics, scope: Some((&super::scope(), None).into()), ..ScopeMetrics::default() };
     let pairs = resources
         .of(jvm)
         .iter()
@@ -52,8 +48,8 @@ pub fn of(jvm: &Snapshot, resources: &Resources, wall_offset: i64) -> (ResourceM
     (ResourceMetrics { resource: Some(resource), scope_metrics: vec![scope], ..ResourceMetrics::default() }, count)
 }
 
-fn attributes(otlp: Otlp, labels: Vec<String>) -> Vec<KeyValue> {
-    let conventional = |(&key, value): (&&str, String)| match key {
+fn attributes(otlp: &Otlp, labels: Vec<String>) -> Vec<KeyValue> {
+    let conventional = |(key, value): (&Name, String)| match &**key {
         "jvm.thread.state" => attribute(key, Attribute::StringValue(value.to_lowercase())),
         "thread.id" => attribute(key, Attribute::IntValue(value.parse().unwrap_or_default())),
         _ => attribute(key, Attribute::StringValue(value)),
@@ -61,7 +57,7 @@ fn attributes(otlp: Otlp, labels: Vec<String>) -> Vec<KeyValue> {
     otlp.attributes.iter().zip(labels).map(conventional).collect()
 }
 
-fn data(kind: Kind, otlp: Otlp, points: Vec<Point>, start_time_unix_nano: u64, time_unix_nano: u64) -> Data {
+fn data(kind: Kind, otlp: &Otlp, points: Vec<Point>, start_time_unix_nano: u64, time_unix_nano: u64) -> Data {
     let (mut numbers, mut histograms) = (Vec::new(), Vec::new());
     for Point { labels, value } in points {
         let attributes = attributes(otlp, labels);

@@ -18,12 +18,13 @@ impl Resources {
         Self { host, common: common.into_iter().map(|(key, value)| KeyValue::new(key, value)).collect() }
     }
 
-    /// Starts empty, because the SDK's default would give every JVM jvmtap's own `OTEL_SERVICE_NAME`.
+    /// The JVM's resource. It starts empty, because the SDK's default would give every JVM jvmtap's own
+    /// `OTEL_SERVICE_NAME`.
     pub fn of(&self, jvm: &Snapshot) -> Resource {
         let identity = &jvm.identity;
         let runtime =
             jvm.runtime.as_ref().map(|runtime| KeyValue::new("process.runtime.version", runtime.version.clone()));
-        let instance = format!("{}-{}-{}", self.host, identity.pid, identity.start_time as u64);
+        let instance = format!("{}-{}-{}", self.host, identity.pid().unwrap_or_default(), identity.start_time as u64);
         let pod = identity.pod.get().into_iter().flat_map(|pod| {
             [
                 ("k8s.namespace.name", &pod.namespace),
@@ -42,7 +43,7 @@ impl Resources {
             .with_attributes(identity.container_id.clone().map(|id| KeyValue::new("container.id", id)))
             .with_attributes(pod.map(|(key, name)| KeyValue::new(key, name.clone())))
             .with_attributes(runtime)
-            .with_attribute(KeyValue::new("process.pid", i64::from(identity.inner_pid)))
+            .with_attributes(identity.inner_pid().map(|pid| KeyValue::new("process.pid", i64::from(pid))))
             .build()
     }
 }
@@ -50,7 +51,7 @@ impl Resources {
 #[test]
 fn a_jvms_own_pod_beats_the_common_attributes() {
     let jvm = Snapshot::default();
-    let pod = crate::model::snapshot::Pod { namespace: "shop".into(), name: "web-0".into(), container: "app".into() };
+    let pod = crate::model::identity::Pod { namespace: "shop".into(), name: "web-0".into(), container: "app".into() };
     jvm.identity.pod.set(pod).unwrap();
     let resource = Resources::new(vec![("k8s.pod.name".into(), "jvmtap".into())]).of(&jvm);
     for (key, name) in [("k8s.namespace.name", "shop"), ("k8s.pod.name", "web-0"), ("k8s.container.name", "app")] {

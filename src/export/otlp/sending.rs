@@ -19,7 +19,7 @@ use super::{Resources, metrics, spans};
 use crate::clock;
 use crate::model::snapshot::Snapshot;
 use crate::model::timeline::window::Window;
-use crate::observer::recorder::WindowSink;
+use crate::observer::WindowSink;
 use crate::otlp::SharedTraffic;
 use crate::otlp::upstream::Upstream;
 

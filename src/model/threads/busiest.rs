@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::model::text::Text;
 use crate::model::{JavaId, Nanos, Tid};
+use crate::text::Text;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum ThreadKey {
@@ -14,7 +14,7 @@ pub enum ThreadKey {
 /// A newcomer must be this much busier than a listed thread to take its place.
 const INCUMBENT_ADVANTAGE: f64 = 2.0;
 /// The weight of earlier scans in a thread's load.
-const MEMORY: f64 = 0.7;
+const DECAY: f64 = 0.7;
 /// Differences below this much CPU a scan displace nobody.
 const NOISE: f64 = 1e6;
 
@@ -49,7 +49,7 @@ impl Busiest {
         for (key, name, cpu) in threads {
             let (old_cpu, old_load, listed) =
                 before.get(&key).map_or((0, 0.0, false), |old| (old.cpu, old.load, old.listed));
-            let load = old_load * MEMORY + cpu.saturating_sub(old_cpu) as f64 * (1.0 - MEMORY);
+            let load = old_load * DECAY + cpu.saturating_sub(old_cpu) as f64 * (1.0 - DECAY);
             self.entries.insert(key, Entry { name, cpu: cpu.max(old_cpu), load, listed });
         }
 

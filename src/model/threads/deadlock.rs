@@ -2,16 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::roster::Roster;
+use super::java_threads::JavaThreads;
 use crate::model::JavaId;
 use crate::model::reading::{ThreadInfo, ThreadState};
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Deadlocked {
-    pub threads: u64,
-    /// Those in cycles of monitors alone.
-    pub on_monitors: u64,
-}
 
 /// Threads that each wait for a lock that the next one holds, beginning with the lowest id.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,31 +20,17 @@ impl Cycle {
     }
 }
 
-impl std::fmt::Display for Cycle {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        for thread in self.0.iter().take(20) {
-            write!(
-                f,
-                "{:?} waits for {}, held by ",
-                thread.name,
-                thread.lock.as_ref().map_or("a lock", |lock| &lock.name)
-            )?;
-        }
-        self.0.get(20).or(self.0.first()).map_or(Ok(()), |thread| write!(f, "{:?}", thread.name))
-    }
-}
-
-/// Threads are read one after another, so a cycle found once may never have existed. One found again unchanged has:
-/// each lock wait carries the thread's count of waits.
-pub fn cycles(roster: &Roster) -> Vec<Cycle> {
+/// The cycles among the lock waits. Threads are read one after another, so a cycle found once may never have existed.
+/// One found again unchanged has, because each lock wait carries the thread's count of waits.
+pub fn cycles(java: &JavaThreads) -> Vec<Cycle> {
     // A wait with a timeout ends by itself.
     let stuck = |id: JavaId| {
-        Some(&roster.threads.get(&id)?.info)
+        Some(&java.threads.get(&id)?.info)
             .filter(|info| matches!(info.state, ThreadState::Blocked | ThreadState::Waiting))
     };
     let mut reached_from: HashMap<JavaId, JavaId> = HashMap::new();
     let mut cycles = Vec::new();
-    for &start in roster.threads.keys() {
+    for &start in java.threads.keys() {
         let (mut path, mut id): (Vec<&ThreadInfo>, _) = (Vec::new(), start);
         while let Some((info, lock)) = stuck(id).and_then(|info| Some((info, info.lock.as_ref()?))) {
             if let Some(&origin) = reached_from.get(&id) {
@@ -78,12 +57,12 @@ mod tests {
     use crate::model::reading::LockWait;
 
     fn found(waits: &[(JavaId, JavaId, ThreadState)]) -> Vec<Vec<JavaId>> {
-        let mut roster = Roster::default();
+        let mut java = JavaThreads::default();
         for &(id, owner, state) in waits {
             let lock = Some(LockWait { name: "lock".into(), owner, count: 1 });
-            roster.update(id, Some(ThreadInfo { id, name: "t".into(), state, lock }), &HashMap::new());
+            java.update(id, Some(ThreadInfo { id, name: "t".into(), state, lock }), &HashMap::new());
         }
-        cycles(&roster).iter().map(|cycle| cycle.ids().collect()).collect()
+        cycles(&java).iter().map(|cycle| cycle.ids().collect()).collect()
     }
 
     #[test]

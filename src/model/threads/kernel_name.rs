@@ -54,8 +54,13 @@ pub struct Restorer([Option<Tid>; ONE_OF_A_KIND.len()]);
 
 impl Restorer {
     pub fn restore(&mut self, tid: Tid, name: &str) -> Option<String> {
-        let owner = ONE_OF_A_KIND.iter().position(|&one| one == name).map(|kind| *self.0[kind].get_or_insert(tid));
-        as_before_26(name).filter(|_| owner.is_none_or(|owner| owner == tid))
+        if let Some(kind) = ONE_OF_A_KIND.iter().position(|&one| one == name) {
+            let first_with_name = *self.0[kind].get_or_insert(tid);
+            if first_with_name != tid {
+                return None;
+            }
+        }
+        as_before_26(name)
     }
 }
 

@@ -5,8 +5,8 @@ use std::collections::{HashMap, HashSet};
 use super::kernel_name;
 use super::pools::fold;
 use super::role::Role;
-use crate::model::text::Text;
 use crate::model::{JavaId, Nanos, Tid};
+use crate::text::Text;
 
 /// A task's clock just before and just after the JMX call.
 pub struct Bracket {

@@ -1,12 +1,13 @@
 //! Kernel tasks joined to Java threads, and their CPU by role, by pool and one by one.
 
+mod allocation;
 pub mod busiest;
 pub mod deadlock;
+pub mod java_threads;
 pub mod kernel_name;
 pub mod matching;
 mod naming;
 pub mod pools;
 pub mod recent;
 pub mod role;
-pub mod roster;
 pub mod table;

@@ -1,6 +1,6 @@
 //! Some servers put the current request in a thread's name. Such a thread must not make a new series each time.
 
-use crate::model::text::Text;
+use crate::text::Text;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Renames(u8);

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 
 use crate::model::Nanos;
-use crate::model::text::{Text, clean};
+use crate::text::{Text, clean};
 
 pub const OTHER: &str = "other";
 pub const UNATTRIBUTED: &str = "unattributed";

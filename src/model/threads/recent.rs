@@ -4,12 +4,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::model::text::Text;
 use crate::model::{Nanos, SECOND, Tid};
+use crate::text::Text;
 
 const SHORTEST_WINDOW: Nanos = SECOND * 9 / 10;
 const LISTED: usize = 50;
-/// Less would be shown as 0.000.
+/// The least that is listed. Less would be shown as 0.000.
 const IDLE_CORES: f64 = 0.0005;
 
 /// In cores, busiest first.
@@ -36,7 +36,7 @@ impl Recent {
         }
     }
 
-    /// For threads that have gone.
+    /// Adds the CPU of threads that have gone.
     pub fn add_to_pool(&mut self, pool: &Text, cpu: Nanos) {
         *self.ended.entry(pool.clone()).or_default() += cpu;
     }
@@ -47,7 +47,7 @@ impl Recent {
         }
     }
 
-    /// Call after a scan. `names` gives a live task's name and pool.
+    /// The rates of the last window, which ends now if it is long enough. `names` gives a live task's name and pool.
     pub fn rates(&mut self, now: Nanos, names: impl Fn(Tid) -> Option<(Text, Text)>) -> Arc<RecentRates> {
         if self.since.is_none_or(|since| now >= since + SHORTEST_WINDOW) {
             let (live, mut pools) = (std::mem::take(&mut self.live), std::mem::take(&mut self.ended));
@@ -56,9 +56,10 @@ impl Recent {
                 *pools.entry(pool).or_default() += cpu;
                 threads.push((name, cpu));
             }
-            if let Some(length) = self.since.replace(now).map(|since| now - since) {
+            if let Some(length) = self.since.map(|since| now - since) {
                 self.rates = Arc::new(RecentRates { pools: rank(pools, length), threads: rank(threads, length) });
             }
+            self.since = Some(now);
         }
         self.rates.clone()
     }

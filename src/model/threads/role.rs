@@ -71,7 +71,12 @@ impl Role {
         SET.matches(name).iter().next().map_or(Self::Application, |index| PATTERNS[index].0)
     }
 
-    /// `ThreadMXBean` never lists these, so a Java thread with such a name only looks like one.
+    /// Whether threads of this role live as long as the JVM. Compiler threads come and go.
+    pub fn is_permanent(self) -> bool {
+        !matches!(self, Self::Application | Self::Jit)
+    }
+
+    /// Whether `ThreadMXBean` leaves such threads out. A Java thread with such a name only looks like one.
     pub fn is_hidden_from_java(self) -> bool {
         matches!(self, Self::PauseWorker | Self::ConcurrentWorker | Self::GcService | Self::VmThread | Self::Jit)
     }

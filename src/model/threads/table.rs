@@ -1,22 +1,24 @@
 //! The running account of every task's CPU. Each nanosecond is credited to one pool, once.
+//!
+//! Pools count from when jvmtap started. Threads that ended before then cannot be found, so a total since the JVM's
+//! start would come back a little lower after a restart, and `rate()` would take all of it for new. Only the JVM's
+//! permanent threads bring their past along.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
+use super::allocation::Allocation;
 use super::busiest::{Busiest, BusyThread, ThreadKey};
-use super::deadlock::Deadlocked;
+use super::java_threads::{Deadlocked, JavaThreads};
 use super::kernel_name::{self, Restorer};
 use super::naming::Renames;
 use super::pools::{PoolTotals, Pools, UNATTRIBUTED, fold};
 use super::recent::{Recent, RecentRates};
 use super::role::Role;
-use super::roster::Roster;
 use crate::model::reading::{TaskReading, ThreadState};
-use crate::model::text::{Text, clean};
-use crate::model::{JavaId, Nanos, SECOND, Tid};
-
-/// A task that has not run for this long is read only when the process's clock shows that others are not enough.
-const COLD_AFTER: Nanos = 60 * SECOND;
+use crate::model::{JavaId, Nanos, Tid};
+use crate::text::{Text, clean};
 
 #[derive(Clone, Copy, Debug)]
 pub struct ThreadLimits {
@@ -28,7 +30,7 @@ pub struct ThreadLimits {
 pub struct ThreadReport {
     pub pools: BTreeMap<Text, PoolTotals>,
     pub pool_states: BTreeMap<(Text, ThreadState), u64>,
-    /// Absent without JMX.
+    /// Java threads by state. `None` while no source tells of Java threads; pools then have no allocation either.
     pub states: Option<BTreeMap<ThreadState, u64>>,
     pub busiest: Vec<BusyThread>,
     pub recent: Arc<RecentRates>,
@@ -45,6 +47,7 @@ impl RoleClocks {
     }
 }
 
+/// Where a task's name came from.
 #[derive(Clone, Copy, PartialEq)]
 enum Naming {
     /// A kernel name seen once: the thread may still carry its creator's.
@@ -52,6 +55,12 @@ enum Naming {
     Kernel,
     Dump,
     Java(JavaId),
+}
+
+impl Naming {
+    fn is_kernels(self) -> bool {
+        matches!(self, Self::Fresh | Self::Kernel)
+    }
 }
 
 struct Task {
@@ -63,11 +72,25 @@ struct Task {
     vague: bool,
     role: Role,
     cpu: Nanos,
+    /// How much of `cpu` a pool has been given, or is to be left out.
     credited: Nanos,
+    /// What it had used when jvmtap came. `None` if it started later.
+    past: Option<Nanos>,
     /// The clock when the busiest threads of a window were last taken.
     at_window: Nanos,
     first_seen: Nanos,
-    last_ran: Option<Nanos>,
+}
+
+impl Task {
+    /// The CPU that its pool has yet to be given.
+    fn take_uncredited(&mut self) -> Nanos {
+        let mut amount = self.cpu - self.credited;
+        self.credited = self.cpu;
+        if let Some(past) = self.past.as_mut().filter(|_| self.role.is_permanent()) {
+            amount += std::mem::take(past);
+        }
+        amount
+    }
 }
 
 pub struct ThreadTable {
@@ -84,9 +107,12 @@ pub struct ThreadTable {
     pools: Pools,
     busiest: Busiest,
     recent: Recent,
-    unattributed: PoolTotals,
-    roster: Option<Arc<Roster>>,
-    allocated: HashMap<JavaId, u64>,
+    /// CPU of threads that began and ended unseen.
+    unattributed_cpu: Nanos,
+    java: Option<Arc<JavaThreads>>,
+    /// The tasks that `java` has names for.
+    named: Arc<HashSet<Tid>>,
+    allocation: Allocation,
 }
 
 impl ThreadTable {
@@ -102,39 +128,16 @@ impl ThreadTable {
             pools: Pools::new(limits.max_pools),
             busiest: Busiest::new(limits.top_threads),
             recent: Recent::default(),
-            unattributed: PoolTotals::default(),
-            roster: None,
-            allocated: HashMap::new(),
+            unattributed_cpu: 0,
+            java: None,
+            named: Arc::default(),
+            allocation: Allocation::default(),
         }
     }
 
     /// `None` while the JVM's own threads cannot be told from the application's.
     pub fn role_clocks(&self) -> Option<RoleClocks> {
         self.vm_thread.map(|_| self.clocks)
-    }
-
-    pub fn knows(&self, tid: Tid) -> bool {
-        self.tasks.contains_key(&tid)
-    }
-
-    /// The tasks that ran lately, and the others.
-    pub fn warm_and_cold_tids(&self, now: Nanos) -> (Vec<Tid>, Vec<Tid>) {
-        let is_warm =
-            |task: &Task| task.naming == Naming::Fresh || task.last_ran.is_some_and(|at| now < at + COLD_AFTER);
-        self.tasks.keys().partition(|tid| is_warm(&self.tasks[tid]))
-    }
-
-    /// The process's CPU that no reading accounts for yet.
-    pub fn unexplained(&self, process_cpu: Nanos) -> Nanos {
-        process_cpu.saturating_sub(self.clocks.0.iter().sum::<Nanos>() + self.unattributed.cpu.unwrap_or(0))
-    }
-
-    /// Call after reading every task. `process_cpu` was read before that, so what it has beyond them is of threads
-    /// that ended unseen.
-    pub fn write_off(&mut self, process_cpu: Nanos) {
-        let unseen = self.unexplained(process_cpu);
-        *self.unattributed.cpu.get_or_insert(0) += unseen;
-        self.recent.add_to_pool(&UNATTRIBUTED.into(), unseen);
     }
 
     /// The tasks to read between full scans: the JVM's own, and those that may turn out to be.
@@ -144,43 +147,21 @@ impl ThreadTable {
         self.candidates.iter().copied().collect()
     }
 
-    pub fn wants_name(&self, tid: Tid, cpu: Nanos) -> bool {
-        self.tasks.get(&tid).is_none_or(|task| match task.naming {
-            _ if cpu < task.cpu => true,
-            Naming::Fresh => true,
-            Naming::Kernel => cpu > task.cpu && task.role == Role::Application,
-            Naming::Dump | Naming::Java(_) => false,
-        })
+    pub fn named_tids(&self) -> Arc<HashSet<Tid>> {
+        self.named.clone()
     }
 
-    pub fn observe(&mut self, reading: TaskReading, now: Nanos) {
-        let TaskReading { tid, cpu, name } = reading;
-        if self.tasks.get(&tid).is_some_and(|task| cpu < task.cpu) {
-            self.retire(tid); // The id now belongs to another thread.
+    /// Takes new readings, the tasks that have gone, and the CPU of those that were never seen.
+    pub fn add_clocks(&mut self, changed: Vec<TaskReading>, ended: &[Tid], unseen: Nanos, now: Nanos) {
+        for reading in changed {
+            self.observe(reading, now);
         }
-        let naming = if self.knows(tid) { Naming::Kernel } else { Naming::Fresh };
-        self.candidates.extend((naming == Naming::Fresh).then_some(tid));
-        let task = self.tasks.entry(tid).or_insert_with(|| Task {
-            name: Text::default(),
-            pool: "*".into(),
-            naming,
-            renames: Renames::default(),
-            vague: true,
-            role: Role::Application,
-            cpu: 0,
-            credited: 0,
-            at_window: 0,
-            first_seen: now,
-            last_ran: None,
-        });
-        if cpu > task.cpu && naming != Naming::Fresh {
-            task.last_ran = Some(now);
+        for &tid in ended {
+            self.retire(tid);
         }
-        self.clocks.0[task.role as usize] += cpu - task.cpu;
-        self.recent.add(tid, cpu - task.cpu);
-        task.cpu = cpu;
-        if let Some(name) = name {
-            self.rename(tid, &name, naming);
+        if unseen > 0 {
+            self.unattributed_cpu += unseen;
+            self.recent.add_to_pool(&UNATTRIBUTED.into(), unseen);
         }
     }
 
@@ -190,72 +171,67 @@ impl ThreadTable {
         }
     }
 
-    /// Takes names, states and allocation from JMX. With `None`, states become unknown and names stay.
-    pub fn set_roster(&mut self, roster: Option<Arc<Roster>>) {
-        self.roster = roster.clone();
-        let Some(roster) = roster else { return };
-        self.allocated.retain(|id, _| roster.threads.contains_key(id));
-        for (&id, thread) in &roster.threads {
+    /// Takes names, states and allocation, and returns whether they are other than the last. With `None`, states become
+    /// unknown and names stay.
+    pub fn set_java_threads(&mut self, java: Option<Arc<JavaThreads>>) -> bool {
+        if java.as_ref().map(Arc::as_ptr) == self.java.as_ref().map(Arc::as_ptr) {
+            return false;
+        }
+        self.java = java.clone();
+        let Some(java) = java else { return true };
+        for (&id, thread) in &java.threads {
             if let Some(tid) = thread.tid {
                 self.rename(tid, &thread.info.name, Naming::Java(id));
             }
-            if let Some(bytes) = thread.allocated {
-                let counted = self.allocated.entry(id).or_default();
-                self.pools.add_allocated(&thread.pool, bytes.saturating_sub(*counted));
-                *counted = bytes.max(*counted);
-            }
         }
-        let in_pools = self.pools.totals().values().filter_map(|pool| pool.allocated).fold(0, u64::saturating_add);
-        self.unattributed.allocated =
-            self.unattributed.allocated.max(roster.total_allocated.map(|total| total.saturating_sub(in_pools)));
-        for (tid, pool) in &roster.unmatched_pools {
+        for (tid, pool) in &java.unmatched_pools {
             if let Some(task) = self.tasks.get_mut(tid).filter(|task| task.vague) {
                 task.pool = pool.clone();
             }
         }
+        self.named = Arc::new(java.matched_tids());
+        let jvm_is_older = self.tasks.values().any(|task| task.past.is_some());
+        let predates_jvmtap = |tid: Tid| self.tasks.get(&tid).map(|task| task.past.is_some());
+        self.allocation.credit(&java, &mut self.pools, jvm_is_older, predates_jvmtap);
+        true
     }
 
-    /// Credits the pools after a scan.
-    /// Tasks with vague names that were first seen after `hold_after` wait for JMX to name them.
+    /// Credits the pools, and describes them and the busiest threads. Tasks with vague names that were first seen after
+    /// `hold_after` wait for their full names.
     pub fn report(&mut self, now: Nanos, hold_after: Option<Nanos>) -> ThreadReport {
-        let named_until = self.roster.as_ref().map_or(0, |roster| roster.read_at);
+        let named_until = self.java.as_ref().map_or(0, |java| java.read_at);
         let held = |task: &Task| task.vague && hold_after.is_some_and(|after| task.first_seen > after.max(named_until));
         let mut ready: Vec<_> = self.tasks.iter_mut().filter(|(_, task)| !held(task)).collect();
         // Where places run out, the busiest pools get them.
-        ready.sort_unstable_by_key(|(_, task)| std::cmp::Reverse(task.cpu));
+        ready.sort_unstable_by_key(|(_, task)| Reverse(task.cpu));
 
         let mut report = ThreadReport::default();
         let mut clocks = Vec::with_capacity(ready.len());
         for (&tid, task) in ready {
-            self.pools.add_cpu(&task.pool, task.cpu - task.credited);
-            task.credited = task.cpu;
+            let uncredited = task.take_uncredited();
+            self.pools.add_cpu(&task.pool, uncredited);
             match task.naming {
                 Naming::Java(id) => clocks.push((ThreadKey::Java(id), task.name.clone(), task.cpu)),
                 // With JMX, this task is either no Java thread or is listed below with JMX's clock.
-                _ if self.roster.is_some() && !task.role.is_hidden_from_java() => {}
+                _ if self.java.is_some() && !task.role.is_hidden_from_java() => {}
                 _ => clocks.push((ThreadKey::Kernel(tid), task.name.clone(), task.cpu)),
             }
-            if self.roster.is_none() {
+            if self.java.is_none() {
                 *report.pool_states.entry((self.pools.admit(&task.pool), ThreadState::Unknown)).or_default() += 1;
             }
         }
-        if let Some(roster) = &self.roster {
-            let states = report.states.insert(ThreadState::ALL.map(|state| (state, 0)).into());
-            report.deadlocked = roster.deadlocked;
-            if let unasked @ 1.. = roster.unasked() as u64 {
-                states.insert(ThreadState::Unknown, unasked);
-                report.pool_states.insert((UNATTRIBUTED.into(), ThreadState::Unknown), unasked);
-            }
-            for thread in roster.threads.values() {
-                *states.entry(thread.info.state).or_default() += 1;
-                *report.pool_states.entry((self.pools.admit(&thread.pool), thread.info.state)).or_default() += 1;
-                if let (None, Some(cpu)) = (thread.tid, thread.cpu) {
-                    clocks.push((ThreadKey::Java(thread.info.id), thread.info.name.clone(), cpu));
-                }
-            }
+        if let Some(java) = &self.java {
+            count_states(java, &mut self.pools, &mut report);
+            let unmatched = java.threads.values().filter(|thread| thread.tid.is_none());
+            clocks.extend(
+                unmatched.filter_map(|thread| {
+                    Some((ThreadKey::Java(thread.info.id), thread.info.name.clone(), thread.cpu?))
+                }),
+            );
         }
         report.pools = self.pools.totals().clone();
-        report.pools.insert(UNATTRIBUTED.into(), self.unattributed);
+        let unattributed = PoolTotals { cpu: Some(self.unattributed_cpu), allocated: self.allocation.unattributed() };
+        report.pools.insert(UNATTRIBUTED.into(), unattributed);
         report.busiest = self.busiest.rank(clocks.into_iter());
         report.recent =
             self.recent.rates(now, |tid| self.tasks.get(&tid).map(|task| (task.name.clone(), task.pool.clone())));
@@ -265,15 +241,49 @@ impl ThreadTable {
     /// The application's threads that used most CPU since the last call, each with that amount.
     pub fn take_busiest_since_last_call(&mut self, limit: usize) -> Vec<BusyThread> {
         let ran = |(&tid, task): (&Tid, &mut Task)| {
-            let cpu = task.cpu - std::mem::replace(&mut task.at_window, task.cpu);
+            let cpu = task.cpu - task.at_window;
+            task.at_window = task.cpu;
             let id = if let Naming::Java(id) = task.naming { id } else { tid.into() };
             (cpu > 0 && task.role == Role::Application).then(|| BusyThread { name: task.name.clone(), id, cpu })
         };
         let mut threads: Vec<_> = self.tasks.iter_mut().filter_map(ran).collect();
-        threads.sort_unstable_by_key(|thread| std::cmp::Reverse(thread.cpu));
+        threads.sort_unstable_by_key(|thread| Reverse(thread.cpu));
         threads.truncate(limit);
         threads.shrink_to_fit();
         threads
+    }
+
+    fn observe(&mut self, reading: TaskReading, now: Nanos) {
+        let TaskReading { tid, cpu, name, predates_jvmtap } = reading;
+        if self.tasks.get(&tid).is_some_and(|task| cpu < task.cpu) {
+            self.retire(tid); // The id now belongs to another thread.
+        }
+        let naming = if self.tasks.contains_key(&tid) { Naming::Kernel } else { Naming::Fresh };
+        if naming == Naming::Fresh {
+            self.candidates.insert(tid);
+        }
+        let past = predates_jvmtap.then_some(cpu);
+        let task = self.tasks.entry(tid).or_insert_with(|| Task {
+            name: Text::default(),
+            pool: "*".into(),
+            naming,
+            renames: Renames::default(),
+            vague: true,
+            role: Role::Application,
+            cpu: 0,
+            credited: past.unwrap_or(0),
+            past,
+            at_window: 0,
+            first_seen: now,
+        });
+        self.clocks.0[task.role as usize] += cpu - task.cpu;
+        self.recent.add(tid, cpu - task.cpu);
+        task.cpu = cpu;
+        let takes_kernel_name =
+            task.naming == Naming::Fresh || (task.naming == Naming::Kernel && task.role == Role::Application);
+        if takes_kernel_name && let Some(name) = name {
+            self.rename(tid, &name, naming);
+        }
     }
 
     fn rename(&mut self, tid: Tid, name: &str, naming: Naming) {
@@ -281,37 +291,57 @@ impl ThreadTable {
         let is_lookalike = self.lookalikes.iter().any(|start| name.starts_with(start));
         let restored = if is_lookalike { None } else { self.restorer.restore(tid, name) };
         let name = restored.as_deref().unwrap_or(name);
-        let from_kernel = |naming: Naming| matches!(naming, Naming::Fresh | Naming::Kernel);
-        let unchanged =
-            *task.name == *name && (task.naming == naming || from_kernel(task.naming) && from_kernel(naming));
-        let renamed_itself = std::mem::replace(&mut task.naming, naming) == Naming::Kernel && naming == Naming::Kernel;
-        if unchanged {
+        let earlier_naming = std::mem::replace(&mut task.naming, naming);
+        let has_same_origin = earlier_naming == naming || (earlier_naming.is_kernels() && naming.is_kernels());
+        if has_same_origin && *task.name == *name {
             return;
         }
         let role = match Role::of(name) {
             _ if is_lookalike => Role::Application,
             role if role.is_hidden_from_java() && matches!(naming, Naming::Java(_)) => Role::Application,
             // A worker that the VM thread has just started still has its name.
-            Role::VmThread if *self.vm_thread.get_or_insert(tid) != tid => Role::Application,
+            Role::VmThread if self.vm_thread.is_some_and(|first| first != tid) => Role::Application,
             role => role,
         };
-        let cut = from_kernel(naming) && name.len() >= kernel_name::BYTES;
-        task.vague = from_kernel(naming) && !role.is_hidden_from_java() && (cut || name == self.process_name);
+        let is_cut = naming.is_kernels() && name.len() >= kernel_name::BYTES;
+        let renamed_itself = earlier_naming == Naming::Kernel && naming == Naming::Kernel;
+        task.vague = naming.is_kernels() && !role.is_hidden_from_java() && (is_cut || name == self.process_name);
         task.name = if renamed_itself { task.renames.steady(&task.name, clean(name)) } else { clean(name) };
-        task.pool = fold(&task.name, cut);
+        task.pool = fold(&task.name, is_cut);
         self.clocks.0[task.role as usize] -= task.cpu;
         self.clocks.0[role as usize] += task.cpu;
         task.role = role;
-        self.candidates.extend((role != Role::Application).then_some(tid));
+        if role == Role::VmThread {
+            self.vm_thread = Some(tid);
+        }
+        if role != Role::Application {
+            self.candidates.insert(tid);
+        }
     }
 
     /// Ends the account of a task that has gone. Its CPU stays counted.
-    pub fn retire(&mut self, tid: Tid) {
+    fn retire(&mut self, tid: Tid) {
         self.candidates.remove(&tid);
-        if let Some(task) = self.tasks.remove(&tid) {
-            self.pools.add_cpu(&task.pool, task.cpu - task.credited);
+        if let Some(mut task) = self.tasks.remove(&tid) {
+            let uncredited = task.take_uncredited();
+            self.pools.add_cpu(&task.pool, uncredited);
             self.recent.retire(tid, &task.pool);
         }
+    }
+}
+
+/// Counts the Java threads by state, in all and by pool.
+fn count_states(java: &JavaThreads, pools: &mut Pools, report: &mut ThreadReport) {
+    let states = report.states.insert(ThreadState::ALL.map(|state| (state, 0)).into());
+    report.deadlocked = java.deadlocked;
+    let unasked = java.unasked() as u64;
+    if unasked > 0 {
+        states.insert(ThreadState::Unknown, unasked);
+        report.pool_states.insert((UNATTRIBUTED.into(), ThreadState::Unknown), unasked);
+    }
+    for thread in java.threads.values() {
+        *states.entry(thread.info.state).or_default() += 1;
+        *report.pool_states.entry((pools.admit(&thread.pool), thread.info.state)).or_default() += 1;
     }
 }
 

@@ -1,6 +1,7 @@
 use proptest::prelude::*;
 
 use super::*;
+use crate::model::SECOND;
 use crate::model::reading::ThreadInfo;
 use crate::model::threads::matching::Bracket;
 
@@ -9,16 +10,15 @@ fn table() -> ThreadTable {
 }
 
 fn see(table: &mut ThreadTable, tid: Tid, name: &str, cpu: Nanos) {
-    let name = table.wants_name(tid, cpu).then(|| name.to_owned());
-    table.observe(TaskReading { tid, cpu, name }, 10);
+    table.observe(TaskReading { tid, cpu, name: Some(name.to_owned()), predates_jvmtap: false }, 10);
 }
 
-fn roster_with(name: &str, tid: Tid, cpu: Nanos) -> Option<Arc<Roster>> {
-    let mut roster = Roster::default();
+fn java_thread(name: &str, tid: Tid, cpu: Nanos) -> Option<Arc<JavaThreads>> {
+    let mut java = JavaThreads::default();
     let clocks = HashMap::from([(tid, cpu)]);
-    roster.update(7, Some(ThreadInfo { id: 7, name: name.into(), state: ThreadState::Runnable, lock: None }), &clocks);
-    roster.join(&[(7, cpu)], &[Bracket { tid, name: String::new(), before: cpu, after: cpu }], &clocks);
-    Some(Arc::new(roster))
+    java.update(7, Some(ThreadInfo { id: 7, name: name.into(), state: ThreadState::Runnable, lock: None }), &clocks);
+    java.join(&[(7, cpu)], &[Bracket { tid, name: String::new(), before: cpu, after: cpu }], &clocks);
+    Some(Arc::new(java))
 }
 
 #[test]
@@ -47,7 +47,7 @@ fn cpu_under_a_cut_name_waits_for_the_full_one() {
     let mut table = table();
     see(&mut table, 1, "kafka-producer-", 100);
     assert_eq!(table.report(10, Some(0)).pools.keys().map(|pool| &**pool).collect::<Vec<_>>(), [UNATTRIBUTED]);
-    table.set_roster(roster_with("kafka-producer-network-1", 1, 100));
+    table.set_java_threads(java_thread("kafka-producer-network-1", 1, 100));
     let report = table.report(10, Some(0));
     assert_eq!(report.pools["kafka-producer-network-*"].cpu, Some(100));
     assert_eq!((&*report.busiest[0].name, report.busiest[0].id), ("kafka-producer-network-1", 7));
@@ -58,7 +58,7 @@ fn a_java_thread_named_like_a_gc_thread_is_the_applications() {
     let mut table = table();
     see(&mut table, 1, "VM Thread", 1);
     see(&mut table, 2, "GC Thread#9", 100);
-    table.set_roster(roster_with("GC Thread#9", 2, 100));
+    table.set_java_threads(java_thread("GC Thread#9", 2, 100));
     assert_eq!(table.role_clocks().unwrap().of(Role::PauseWorker), 0);
 }
 
@@ -78,12 +78,24 @@ fn recent_rates_follow_the_clock_while_cpu_waits_for_a_name_and_when_it_gets_one
     let mut table = table();
     let mut scan = |second, named: bool| {
         see(&mut table, 1, "kafka-producer-", second * SECOND / 2);
-        table.set_roster(roster_with("kafka-producer-network-1", 1, second * SECOND / 2).filter(|_| named));
+        table.set_java_threads(java_thread("kafka-producer-network-1", 1, second * SECOND / 2).filter(|_| named));
         table.report(second * SECOND, Some(0)).recent.pools.clone()
     };
     assert_eq!(scan(100, false), []);
     assert_eq!(scan(101, false), [("kafka-producer-*".into(), 0.5)]);
     assert_eq!(scan(104, true), [("kafka-producer-network-*".into(), 0.5)]);
+}
+
+#[test]
+fn only_the_jvms_permanent_threads_bring_their_past_into_pools() {
+    let mut table = table();
+    let first = |tid, name: &str| TaskReading { tid, cpu: 100, name: Some(name.into()), predates_jvmtap: true };
+    table.add_clocks(vec![first(1, "VM Thread"), first(2, "worker-1"), first(3, "C1 CompilerThre")], &[], 0, 10);
+    see(&mut table, 2, "worker-1", 105);
+    see(&mut table, 4, "worker-2", 20);
+    let pools = table.report(10, None).pools;
+    let cpu = ["VM Thread", "worker-*", "C1 CompilerThre*"].map(|pool| pools[pool].cpu);
+    assert_eq!(cpu, [Some(100), Some(25), Some(0)]);
 }
 
 proptest! {
@@ -103,7 +115,7 @@ proptest! {
             }
             process += unseen;
             (0..12).filter(|tid| !live.contains_key(tid)).for_each(|tid| table.retire(tid));
-            table.write_off(process);
+            table.add_clocks(Vec::new(), &[], unseen, 10);
             let report = table.report(10, None);
             prop_assert!(report.pools.len() <= 4 + 2 && report.busiest.len() <= 5);
             prop_assert_eq!(report.pools.values().filter_map(|pool| pool.cpu).sum::<u64>(), process);

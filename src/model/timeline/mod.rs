@@ -10,6 +10,7 @@ use std::collections::VecDeque;
 use self::track::{Coverage, Event, Period, Track, scale};
 use self::wall::WallClock;
 use super::Nanos;
+use super::profile::StackSample;
 
 /// GC CPU so far, split by when it is spent, which places it more finely than the samples could.
 #[derive(Clone, Copy, Debug, Default)]
@@ -68,14 +69,37 @@ impl Overlap {
     }
 }
 
-/// What a stretch of the JVM's log held.
-#[derive(Debug, Default, PartialEq, Eq)]
-pub struct Logged {
-    pub pauses: Vec<Event>,
-    pub cycles: Vec<Event>,
+/// Every safepoint and allocation stall of a period.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Stops {
     pub safepoints: Vec<Event>,
     /// Named after the thread that stalled.
     pub stalls: Vec<Event>,
+    /// Concurrent cycles that the same source saw.
+    pub cycles: Vec<Event>,
+    pub covered: Period,
+}
+
+/// The latest pauses, from a source that has told of all that it can see in `covered`.
+#[derive(Debug)]
+pub struct NewPauses {
+    pub events: Vec<Event>,
+    pub covered: Period,
+    /// False if the source is blind to some kinds of pause.
+    pub complete: bool,
+}
+
+/// What has happened in a JVM since the last such value.
+#[derive(Debug, Default)]
+pub struct Progress {
+    pub cpu: Vec<CpuSample>,
+    /// `None` while no source tells of pauses.
+    pub pauses: Option<NewPauses>,
+    pub cycles: Vec<Event>,
+    pub stops: Vec<Stops>,
+    /// Whether a source tells of stops.
+    pub follows_stops: bool,
+    pub stacks: Vec<StackSample>,
 }
 
 #[derive(Default)]
@@ -86,46 +110,40 @@ pub struct Timeline {
     cycles: Track,
     safepoints: Track,
     stalls: Track,
-    log_coverage: Coverage,
+    stop_coverage: Coverage,
     cpu: VecDeque<CpuSample>,
 }
 
 impl Timeline {
-    pub fn add_cpu(&mut self, sample: CpuSample) {
+    pub fn extend(&mut self, progress: Progress) {
+        for sample in progress.cpu {
+            self.add_cpu(sample);
+        }
+        match progress.pauses {
+            Some(NewPauses { events, covered, complete }) => self.add_pauses(events, covered, complete),
+            None => self.pause_coverage.interrupt(),
+        }
+        self.cycles.extend(progress.cycles);
+        for stops in progress.stops {
+            self.safepoints.extend(stops.safepoints);
+            self.stalls.extend(stops.stalls);
+            self.cycles.extend(stops.cycles);
+            self.stop_coverage.extend(stops.covered, true);
+        }
+        if !progress.follows_stops {
+            self.stop_coverage.interrupt();
+        }
+    }
+
+    fn add_cpu(&mut self, sample: CpuSample) {
         let last = self.cpu.back().copied().unwrap_or_default();
         let (in_pauses, concurrent) = (sample.in_pauses.max(last.in_pauses), sample.concurrent.max(last.concurrent));
         self.cpu.push_back(CpuSample { at: sample.at.max(last.at), in_pauses, concurrent });
     }
 
-    /// Takes every pause that a source saw in `covered`. `complete` is false if it is blind to some kinds.
-    pub fn add_pauses(&mut self, pauses: impl IntoIterator<Item = Event>, covered: Period, complete: bool) {
-        pauses.into_iter().filter(|pause| pause.period.end > covered.start).for_each(|pause| self.pauses.add(pause));
+    fn add_pauses(&mut self, pauses: impl IntoIterator<Item = Event>, covered: Period, complete: bool) {
+        self.pauses.extend(pauses.into_iter().filter(|pause| pause.period.end > covered.start));
         self.pause_coverage.extend(covered, complete);
-    }
-
-    pub fn add_cycle(&mut self, cycle: Event) {
-        self.cycles.add(cycle);
-    }
-
-    pub fn add_logged(&mut self, mut logged: Logged, covered: Period) {
-        // The log starts a moment before it takes over, and its first pauses may be known already.
-        let known_until = self.pause_coverage.end().filter(|_| !self.log_coverage.will_reach(Nanos::MAX)).unwrap_or(0);
-        logged.pauses.retain(|pause| pause.period.start.midpoint(pause.period.end) > known_until);
-        self.add_pauses(logged.pauses, covered, true);
-        for (track, events) in [
-            (&mut self.cycles, logged.cycles),
-            (&mut self.safepoints, logged.safepoints),
-            (&mut self.stalls, logged.stalls),
-        ] {
-            events.into_iter().for_each(|event| track.add(event));
-        }
-        self.log_coverage.extend(covered, true);
-    }
-
-    /// The source of pauses has gone, so nobody should wait for it.
-    pub fn interrupt(&mut self) {
-        self.pause_coverage.interrupt();
-        self.log_coverage.interrupt();
     }
 
     pub fn forget_until(&mut self, time: Nanos) {
@@ -133,7 +151,7 @@ impl Timeline {
             track.forget_until(time);
         }
         self.pause_coverage.forget_until(time);
-        self.log_coverage.forget_until(time);
+        self.stop_coverage.forget_until(time);
         self.cpu.drain(..self.cpu.partition_point(|sample| sample.at < time));
     }
 
@@ -142,14 +160,14 @@ impl Timeline {
         self.pause_coverage.will_reach(time) || self.cpu.back().is_some_and(|sample| sample.at < time)
     }
 
-    pub fn has_log(&self) -> bool {
-        self.log_coverage.end().is_some()
+    pub fn has_stops(&self) -> bool {
+        self.stop_coverage.end().is_some()
     }
 
-    /// `thread` is the name of the span's thread, if it has one.
+    /// How much GC fell inside `span`. `thread` is the name of the span's thread, if it has one.
     pub fn overlap(&self, span: Period, thread: Option<&str>) -> Overlap {
         let remembered = |track: &Track| span.start >= track.forgotten_until;
-        let logged = |track: &Track| self.log_coverage.of(span).filter(|_| remembered(track));
+        let logged = |track: &Track| self.stop_coverage.of(span).filter(|_| remembered(track));
         let stalls_of =
             |thread: &str| Track::time_in(self.stalls.touching(span).filter(|stall| *stall.name == *thread), span);
         Overlap {
@@ -168,6 +186,7 @@ impl Timeline {
         }
     }
 
+    /// GC CPU up to `time`, between two samples: that of pauses goes by the pauses, and the rest by the time.
     fn cpu_until(&self, time: Nanos) -> Option<Nanos> {
         let next = self.cpu.partition_point(|sample| sample.at < time);
         let after = self.cpu.get(next)?;

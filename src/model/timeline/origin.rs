@@ -2,9 +2,9 @@
 
 use crate::model::{MILLISECOND, Nanos};
 
-/// A JVM stores a time a moment after taking it, and may be preempted or throttled in between.
+/// How long a JVM may take between reading a time and storing it. It can be preempted or throttled meanwhile.
 const STORE_DELAY: Nanos = 250 * MILLISECOND;
-/// The JVM gives its start in whole milliseconds.
+/// The error in the JVM's start time, which it gives in whole milliseconds.
 const ROUNDING: Nanos = 2 * MILLISECOND;
 
 /// The JVM's start on the wall clock gives it to a millisecond, unless that clock has stepped since. But an event
@@ -29,10 +29,12 @@ impl Origin {
 
     /// Takes the newest time in a read of the JVM's own state.
     pub fn saw(&mut self, newest: Nanos, read_began: Nanos, read_ended: Nanos) {
-        if let Some((previous_read, _)) = self.previous.replace((read_began, newest)).filter(|&(_, time)| newest > time)
+        if let Some((previous_read, previous_newest)) = self.previous
+            && newest > previous_newest
         {
             self.earliest = self.earliest.max(previous_read.saturating_sub(newest.saturating_add(STORE_DELAY)));
         }
+        self.previous = Some((read_began, newest));
         self.was_told(newest, read_ended);
     }
 

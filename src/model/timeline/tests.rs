@@ -79,15 +79,11 @@ fn missed_pauses_count_in_proportion_and_are_not_exact() {
 }
 
 #[test]
-fn the_log_takes_over_without_counting_a_pause_twice_and_stalls_stay_with_their_thread() {
+fn stalls_stay_with_their_thread() {
     let mut timeline = Timeline::default();
-    timeline.add_pauses([pause(90, 98)], period(0, 100), true);
-    let stalls = vec![Event::at("worker".into(), 120, 150)];
-    timeline.add_logged(
-        Logged { pauses: vec![pause(91, 99), pause(110, 115)], stalls, ..Logged::default() },
-        period(80, 200),
-    );
-    assert_eq!(timeline.overlap(period(0, 200), None).pauses, Some(PauseOverlap { time: 13, count: 2, exact: true }));
+    let stops =
+        Stops { stalls: vec![Event::at("worker".into(), 120, 150)], covered: period(80, 200), ..Stops::default() };
+    timeline.extend(Progress { stops: vec![stops], follows_stops: true, ..Progress::default() });
     let stall_time = |start, thread| timeline.overlap(period(start, 140), thread).stall_time;
     assert_eq!([stall_time(100, Some("worker")), stall_time(100, Some("other"))], [Some(20), Some(0)]);
     assert_eq!([stall_time(100, None), stall_time(10, Some("worker"))], [None, None]);

@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 
 use crate::model::Nanos;
-use crate::model::text::Text;
+use crate::text::Text;
 
-/// A busy ZGC pauses hundreds of times a second; it then gets a shorter timeline, not more memory.
+/// The most events that a track keeps. A busy ZGC pauses hundreds of times a second, and then gets a shorter timeline.
 const MAX_EVENTS: usize = 50_000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -73,7 +73,11 @@ pub struct Track {
 }
 
 impl Track {
-    pub fn add(&mut self, event: Event) {
+    pub fn extend(&mut self, events: impl IntoIterator<Item = Event>) {
+        events.into_iter().for_each(|event| self.add(event));
+    }
+
+    fn add(&mut self, event: Event) {
         if self.events.len() == MAX_EVENTS {
             self.forget_until(self.events[0].period.end);
         }
@@ -125,6 +129,7 @@ impl Coverage {
         }
     }
 
+    /// Notes that the source has gone, so that nobody waits for it.
     pub fn interrupt(&mut self) {
         self.live = false;
     }

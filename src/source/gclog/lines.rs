@@ -4,35 +4,57 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::model::text::clean;
-use crate::model::timeline::Logged;
+use super::labels::Collector;
+use crate::model::fact::LoggedPause;
+use crate::model::timeline::Stops;
 use crate::model::timeline::track::Event;
 use crate::model::{MILLISECOND, Nanos, SECOND};
+use crate::text::clean;
 
-/// `gc+phases` has ZGC's pauses, and `gc+start` tells that a pause is under way.
+/// The tags to log. `gc+phases` has ZGC's pauses, and `gc+start` tells that a pause is under way.
 pub const SELECTION: &str = "gc,gc+start,gc+phases,safepoint";
 
 fn pattern(pattern: &str) -> Regex {
     Regex::new(pattern).expect("the pattern is valid")
 }
 
-static PAUSE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^GC\(([0-9]+)\) (?:[yYO]: )?(Pause(?: [A-Z][A-Za-z]*)+)"));
+/// The GC id, ZGC's generation, and the pause's name.
+static PAUSE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^GC\((?<id>[0-9]+)\) (?:(?<generation>[yYO]): )?(?<name>Pause(?: [A-Z][A-Za-z]*)+)"));
 
-#[derive(Default)]
+/// What a stretch of the log held.
+#[derive(Debug, Default)]
+pub struct Logged {
+    pub pauses: Vec<LoggedPause>,
+    pub stops: Stops,
+}
+
+/// A pause that has begun.
+struct OpenPause {
+    id: String,
+    start: Nanos,
+    /// The label and length of a full collection inside it, as Serial and CMS log theirs.
+    inner: Option<(&'static str, Nanos)>,
+}
+
 pub struct LineReader {
-    /// The GC id and start of the pause under way. Serial's full collection is logged inside its young one.
-    open_pause: Option<(String, Nanos)>,
-    /// JDK 11 names a safepoint in a line of its own.
+    collector: Collector,
+    open_pause: Option<OpenPause>,
+    /// The safepoint under way. JDK 11 names it in a line of its own.
     operation: String,
 }
 
 impl LineReader {
-    /// When the pause that is under way began. Nothing later is known yet.
-    pub fn paused_since(&self) -> Option<Nanos> {
-        self.open_pause.as_ref().map(|&(_, start)| start)
+    pub fn new(collector: Collector) -> Self {
+        Self { collector, open_pause: None, operation: String::new() }
     }
 
-    /// Lines that are not understood are passed over.
+    /// When the pause that is under way began. Nothing later is known yet.
+    pub fn paused_since(&self) -> Option<Nanos> {
+        self.open_pause.as_ref().map(|pause| pause.start)
+    }
+
+    /// Adds the line's event to `into`. A line that is not understood is passed over.
     pub fn read(&mut self, line: &str, into: &mut Logged) -> Option<()> {
         let (time, text) = line.strip_prefix('[')?.split_once("] ")?;
         let end: Nanos = time.trim_end().strip_suffix("ns")?.parse().ok()?;
@@ -40,27 +62,30 @@ impl LineReader {
         let length = text.rsplit(' ').next().and_then(|word| scaled(word.strip_suffix("ms")?, MILLISECOND));
 
         if let Some(pause) = PAUSE.captures(text) {
-            let is_inner = self.open_pause.as_ref().is_some_and(|(id, _)| *id != pause[1]);
-            match length {
-                _ if is_inner => {}
-                None => self.open_pause = Some((pause[1].to_owned(), end)),
-                Some(length) => {
-                    self.open_pause = None;
-                    into.pauses.push(event(&pause[2], length));
+            let generation = pause.name("generation").map(|letter| letter.as_str());
+            let label = self.collector.label(&pause["name"], generation);
+            match (&mut self.open_pause, length) {
+                (Some(outer), _) if outer.id != pause["id"] => outer.inner = length.map(|length| (label, length)),
+                (_, None) => self.open_pause = Some(OpenPause { id: pause["id"].to_owned(), start: end, inner: None }),
+                (_, Some(length)) => {
+                    let inner = self.open_pause.take().and_then(|pause| pause.inner);
+                    let own = length.saturating_sub(inner.map_or(0, |(_, length)| length));
+                    let parts = [(label, own)].into_iter().chain(inner).collect();
+                    into.pauses.push(LoggedPause { event: event(&pause["name"], length), parts });
                 }
             }
         } else if let Some(rest) = text.strip_prefix("Allocation Stall (") {
-            into.stalls.push(event(rest.rsplit_once(") ")?.0, length?));
+            into.stops.stalls.push(event(rest.rsplit_once(") ")?.0, length?));
         } else if let Some(operation) = text.strip_prefix("Entering safepoint region: ") {
             operation.clone_into(&mut self.operation);
         } else if let Some((operation, length)) = self.safepoint(text) {
-            into.safepoints.push(event(operation, length));
+            into.stops.safepoints.push(event(operation, length));
             self.open_pause = None;
         } else {
             // The other collectors' cycles have beans, and come as notifications.
             let name = text.strip_prefix("GC(")?.split_once(") ")?.1.rsplit_once(' ')?.0;
             if matches!(name, "Concurrent Cycle" | "Concurrent Mark Cycle" | "Concurrent Undo Cycle") {
-                into.cycles.push(event(&format!("G1 {name}"), length?));
+                into.stops.cycles.push(event(&format!("G1 {name}"), length?));
             }
         }
         Some(())
@@ -75,7 +100,7 @@ impl LineReader {
     }
 }
 
-/// The JVM writes decimals in its locale, with a point or a comma.
+/// A decimal number of `unit`s. The JVM writes it in its locale, with a point or a comma.
 fn scaled(number: &str, unit: Nanos) -> Option<Nanos> {
     let value: f64 = number.replace(',', ".").parse().ok()?;
     (value.is_finite() && value >= 0.0).then(|| (value * unit as f64).round() as Nanos)
@@ -87,19 +112,24 @@ mod tests {
 
     use super::*;
 
-    fn read(lines: &str) -> (Logged, LineReader) {
-        let (mut logged, mut reader) = (Logged::default(), LineReader::default());
+    fn read(collector: Collector, lines: &str) -> (Logged, LineReader) {
+        let (mut logged, mut reader) = (Logged::default(), LineReader::new(collector));
         lines.lines().for_each(|line| _ = reader.read(line.trim_start(), &mut logged));
         (logged, reader)
     }
 
-    fn shape(events: &[Event]) -> Vec<(&str, Nanos, Nanos)> {
-        events.iter().map(|event| (&*event.name, event.period.start, event.period.end)).collect()
+    fn pauses(logged: &Logged) -> impl Iterator<Item = &Event> {
+        logged.pauses.iter().map(|pause| &pause.event)
+    }
+
+    fn shape<'a>(events: impl IntoIterator<Item = &'a Event>) -> Vec<(&'a str, Nanos, Nanos)> {
+        events.into_iter().map(|event| (&*event.name, event.period.start, event.period.end)).collect()
     }
 
     #[test]
     fn tells_pauses_cycles_stalls_and_safepoints_apart() {
         let (logged, reader) = read(
+            Collector::G1,
             r#"[1000000ns] GC(3) Pause Young (Normal) (G1 Evacuation Pause)
             [2000000ns] GC(3)   Evacuate Collection Set: 0.9ms
             [3000000ns] GC(3) Pause Young (Normal) (G1 Evacuation Pause) 24M->4M(256M) 2,000ms
@@ -113,13 +143,13 @@ mod tests {
             [9000000ns] GC(6) Pause Full (System.gc())"#,
         );
         assert_eq!(
-            shape(&logged.pauses),
+            shape(pauses(&logged)),
             [("Pause Young", 1_000_000, 3_000_000), ("Pause Mark Start", 3_990_000, 4_000_000)]
         );
-        assert_eq!(shape(&logged.cycles), [("G1 Concurrent Mark Cycle", 3_000_000, 6_000_000)]);
-        assert_eq!(shape(&logged.stalls), [("pool (a) 1", 5_500_000, 7_000_000)]);
+        assert_eq!(shape(&logged.stops.cycles), [("G1 Concurrent Mark Cycle", 3_000_000, 6_000_000)]);
+        assert_eq!(shape(&logged.stops.stalls), [("pool (a) 1", 5_500_000, 7_000_000)]);
         assert_eq!(
-            shape(&logged.safepoints),
+            shape(&logged.stops.safepoints),
             [("G1CollectForAllocation", 900_000, 3_100_000), ("ThreadDump", 7_500_000, 8_000_000)]
         );
         assert_eq!(reader.paused_since(), Some(9_000_000));
@@ -128,12 +158,14 @@ mod tests {
     #[test]
     fn a_pause_inside_another_is_not_counted_again() {
         let (logged, _) = read(
+            Collector::Serial,
             "[1000000ns] GC(4) Pause Young (Allocation Failure)
             [2000000ns] GC(5) Pause Full (Allocation Failure)
             [8000000ns] GC(5) Pause Full (Allocation Failure) 90M->40M(96M) 6.000ms
             [8100000ns] GC(4) Pause Young (Allocation Failure) 90M->40M(96M) 7.100ms",
         );
-        assert_eq!(shape(&logged.pauses), [("Pause Young", 1_000_000, 8_100_000)]);
+        assert_eq!(shape(pauses(&logged)), [("Pause Young", 1_000_000, 8_100_000)]);
+        assert_eq!(logged.pauses[0].parts, [("Copy", 1_100_000), ("MarkSweepCompact", 6_000_000)]);
     }
 
     proptest! {
@@ -143,8 +175,9 @@ mod tests {
             stamp in any::<u32>(),
             text in r#"(GC\(1\) Pause Full |Allocation Stall \(|GC\(1\) Concurrent Cycle |Safepoint "a" Total: )(\) | |-|e99|inf|NaN|[0-9.,]{1,22}|ms|🦀){0,6}"#,
         ) {
-            let (logged, _) = read(&format!("[{stamp}ns] {text}"));
-            for event in [logged.pauses, logged.cycles, logged.safepoints, logged.stalls].iter().flatten() {
+            let (logged, _) = read(Collector::G1, &format!("[{stamp}ns] {text}"));
+            let Stops { cycles, safepoints, stalls, .. } = &logged.stops;
+            for event in pauses(&logged).chain(cycles).chain(safepoints).chain(stalls) {
                 prop_assert!(event.period.start <= event.period.end && event.period.end == u64::from(stamp));
             }
         }

@@ -1,15 +1,18 @@
 //! The platform beans: memory, collectors, buffers, classes and the compiler.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::{Figure, Session};
-use crate::clock;
-use crate::model::Nanos;
-use crate::model::reading::{Activity, Beans, BufferPool, CollectorTotals, MemoryPool, MemoryUsage, RuntimeInfo};
-use crate::model::status::Problem;
-use crate::model::text::{Text, clean};
+use super::session::{Figure, Session};
+use crate::model::fact::{Fact, Pauses, SeenPauses, Topic};
+use crate::model::needs::Needs;
+use crate::model::ranking::Source;
+use crate::model::reading::{Activity, BufferPool, CollectorTotals, MemoryArea, MemoryPool, MemoryUsage, RuntimeInfo};
+use crate::model::{Nanos, collectors};
+use crate::problem::Problem;
+use crate::text::{Text, clean};
 
 const MAX_BEANS_OF_A_TYPE: usize = 32;
 const POLLS_BETWEEN_LISTINGS: u64 = 20;
@@ -53,10 +56,31 @@ fn usage(usage: Option<Usage>) -> MemoryUsage {
     MemoryUsage { init: init.0, used: used.0, committed: committed.0, max: max.0 }
 }
 
+/// The collectors' totals.
+pub struct Collections {
+    collectors: Arc<[CollectorTotals]>,
+    /// They hold every collection that had ended by this time.
+    asked_at: Nanos,
+    /// All that they hold had ended by this time.
+    pub read_at: Nanos,
+}
+
+impl Collections {
+    pub fn count(&self) -> u64 {
+        self.collectors.iter().map(|totals| totals.count).fold(0, u64::saturating_add)
+    }
+
+    /// `None` where no bean is of pauses alone, as with ZGC on JDK 11.
+    pub fn as_pauses(&self) -> Option<Fact> {
+        let labels: Vec<_> = collectors::pause_totals(&self.collectors).map(|(label, ..)| label).collect();
+        let seen = SeenPauses::Totals { collectors: self.collectors.clone(), read_at: self.read_at };
+        (!labels.is_empty()).then_some(Fact::Pauses(Pauses { labels, seen }))
+    }
+}
+
 /// Object names by label, which keeps labels unique.
 type Named = BTreeMap<Text, String>;
 
-#[derive(Default)]
 pub struct BeanReader {
     polls: u64,
     pools: Named,
@@ -65,59 +89,62 @@ pub struct BeanReader {
 }
 
 impl BeanReader {
-    /// `TotalGcCpuTime` is read last, so that the kernel's clocks can be read at nearly the same moment.
-    pub fn read(&mut self, session: &Session, wanted: Wanted, activity: Activity) -> Result<Beans, Problem> {
-        let get = |bean: &str, names: &str| session.attributes::<Attributes>(bean, names);
-        let mut beans = Beans { activity, ..Beans::default() };
-        self.polls += 1;
-        if self.polls.is_multiple_of(POLLS_BETWEEN_LISTINGS) {
-            self.list(session)?;
-        }
-        for (name, bean) in &self.pools {
-            let pool = get(bean, "Type,Usage,CollectionUsage")?;
-            let after_collection = usage(pool.collection_usage);
-            beans.pools.push(MemoryPool {
-                name: name.clone(),
-                heap: pool.r#type == "HEAP",
-                usage: usage(pool.usage),
-                after_collection,
-            });
-        }
-        for (name, bean) in &self.buffers {
-            let Attributes { count, memory_used, total_capacity, .. } = get(bean, "Count,MemoryUsed,TotalCapacity")?;
-            beans.buffers.push(BufferPool {
-                name: name.clone(),
-                count: count.0,
-                used: memory_used.0,
-                capacity: total_capacity.0,
-            });
-        }
-        if wanted.activity {
-            let classes = get("java.lang:type=ClassLoading", "TotalLoadedClassCount,UnloadedClassCount")?;
-            beans.activity.classes_loaded = classes.total_loaded_class_count.0;
-            beans.activity.classes_unloaded = classes.unloaded_class_count.0;
-            let compiler = get("java.lang:type=Compilation", "TotalCompilationTime")?;
-            beans.activity.compilation_time = compiler.total_compilation_time.millis_as_nanos();
-        }
-        if wanted.runtime {
-            let vm = get("java.lang:type=Runtime", "VmName,VmVendor,VmVersion,SpecVersion")?;
-            beans.runtime = Some(RuntimeInfo::new(&vm.vm_name, &vm.vm_vendor, &vm.vm_version, &vm.spec_version));
-        }
-        beans.asked_at = clock::now();
-        (beans.collectors, beans.read_at) = self.read_collectors(session)?;
-        let memory = get(
-            "java.lang:type=Memory",
-            "HeapMemoryUsage,NonHeapMemoryUsage,ObjectPendingFinalizationCount,TotalGcCpuTime",
-        )?;
-        beans.heap = usage(memory.heap_memory_usage);
-        beans.non_heap = usage(memory.non_heap_memory_usage);
-        beans.pending_finalization = memory.object_pending_finalization_count.0;
-        beans.gc_cpu = memory.total_gc_cpu_time.0;
-        Ok(beans)
+    /// Finds the beans of pools, collectors and buffers.
+    pub fn list(session: &Session) -> Result<Self, Problem> {
+        let beans: Vec<String> = session.call(&["names", "java.*:name=*,*"])?;
+        let of_type = |domain: &str, kind: &str| {
+            let (prefix, suffix) = (format!("{domain}:name="), format!(",type={kind}"));
+            let named = |bean: &String| Some((clean(bean.strip_prefix(&prefix)?.strip_suffix(&suffix)?), bean.clone()));
+            beans.iter().filter_map(named).take(MAX_BEANS_OF_A_TYPE).collect()
+        };
+        Ok(Self {
+            polls: 0,
+            pools: of_type("java.lang", "MemoryPool"),
+            collectors: of_type("java.lang", "GarbageCollector"),
+            buffers: of_type("java.nio", "BufferPool"),
+        })
     }
 
-    /// The collectors' totals, and a time by which all that they count had ended.
-    pub fn read_collectors(&self, session: &Session) -> Result<(Vec<CollectorTotals>, Nanos), Problem> {
+    /// Reads what `needs` asks of JMX. `thread_counts` has that part of the activity.
+    pub fn read(
+        &mut self,
+        session: &Session,
+        needs: &Needs,
+        thread_counts: Activity,
+    ) -> Result<(Vec<Fact>, Collections), Problem> {
+        if self.polls >= POLLS_BETWEEN_LISTINGS {
+            *self = Self::list(session)?;
+        }
+        self.polls += 1;
+        let (heap_pools, other_pools) = self.read_pools(session)?;
+        let mut facts = vec![Fact::Buffers(self.read_buffers(session)?)];
+        if needs.wants(Source::Jmx, Topic::Activity) {
+            facts.push(Fact::Activity(read_activity(session, thread_counts)?));
+        }
+        if needs.wants(Source::Jmx, Topic::Runtime) {
+            let vm: Attributes =
+                session.attributes("java.lang:type=Runtime", "VmName,VmVendor,VmVersion,SpecVersion")?;
+            facts.push(Fact::Runtime(RuntimeInfo::new(&vm.vm_name, &vm.vm_vendor, &vm.vm_version, &vm.spec_version)));
+        }
+        let collections = self.read_collectors(session)?;
+        // GC CPU comes last, so that the kernel's clocks can be read at nearly the same moment.
+        let names = "HeapMemoryUsage,NonHeapMemoryUsage,ObjectPendingFinalizationCount,TotalGcCpuTime";
+        let memory: Attributes = session.attributes("java.lang:type=Memory", names)?;
+        let area = |total: Option<Usage>, pools: Vec<MemoryPool>| {
+            Arc::new(MemoryArea { read_at: session.now(), usage: usage(total), pools })
+        };
+        facts.extend([
+            Fact::Heap(area(memory.heap_memory_usage, heap_pools)),
+            Fact::NonHeap(area(memory.non_heap_memory_usage, other_pools)),
+            Fact::PendingFinalization(memory.object_pending_finalization_count.0),
+            Fact::GcCpu(memory.total_gc_cpu_time.0),
+            Fact::Collections { collectors: collections.collectors.clone(), as_of: collections.asked_at },
+        ]);
+        Ok((facts, collections))
+    }
+
+    pub fn read_collectors(&self, session: &Session) -> Result<Collections, Problem> {
+        let asked_at = session.now();
         let mut collectors = Vec::new();
         for (name, bean) in &self.collectors {
             let totals: Attributes = session.attributes(bean, "CollectionCount,CollectionTime")?;
@@ -125,31 +152,57 @@ impl BeanReader {
                 collectors.push(CollectorTotals { name: name.clone(), count, time });
             }
         }
-        Ok((collectors, clock::now()))
+        Ok(Collections { collectors: collectors.into(), asked_at, read_at: session.now() })
     }
 
     /// The object names of the collectors whose own names pass `wanted`.
-    pub fn collector_beans(&self, wanted: impl Fn(&str) -> bool) -> Vec<&str> {
-        self.collectors.iter().filter(|(name, _)| wanted(name)).map(|(_, bean)| bean.as_str()).collect()
+    pub fn collector_beans(&self, wanted: impl Fn(&str) -> bool) -> Vec<String> {
+        self.collectors.iter().filter(|(name, _)| wanted(name)).map(|(_, bean)| bean.clone()).collect()
     }
 
-    pub fn list(&mut self, session: &Session) -> Result<(), Problem> {
-        let beans: Vec<String> = session.call(&["names", "java.*:name=*,*"])?;
-        let of_type = |domain: &str, kind: &str| {
-            let (prefix, suffix) = (format!("{domain}:name="), format!(",type={kind}"));
-            let named = |bean: &String| Some((clean(bean.strip_prefix(&prefix)?.strip_suffix(&suffix)?), bean.clone()));
-            beans.iter().filter_map(named).take(MAX_BEANS_OF_A_TYPE).collect()
+    /// The `gc` labels of those of `beans` that are of pauses.
+    pub fn pause_labels_among(&self, beans: &[String]) -> Vec<&'static str> {
+        let chosen = self.collectors.iter().filter(|(_, bean)| beans.contains(bean));
+        chosen.filter_map(|(name, _)| collectors::pause_bean(name)).collect()
+    }
+
+    /// The heap's pools, and the others.
+    fn read_pools(&self, session: &Session) -> Result<(Vec<MemoryPool>, Vec<MemoryPool>), Problem> {
+        let (mut heap, mut others) = (Vec::new(), Vec::new());
+        for (name, bean) in &self.pools {
+            let read: Attributes = session.attributes(bean, "Type,Usage,CollectionUsage")?;
+            let pool = MemoryPool {
+                name: name.clone(),
+                usage: usage(read.usage),
+                after_collection: usage(read.collection_usage),
+            };
+            if read.r#type == "HEAP" {
+                heap.push(pool);
+            } else {
+                others.push(pool);
+            }
+        }
+        Ok((heap, others))
+    }
+
+    fn read_buffers(&self, session: &Session) -> Result<Arc<[BufferPool]>, Problem> {
+        let read = |(name, bean): (&Text, &String)| {
+            let pool: Attributes = session.attributes(bean, "Count,MemoryUsed,TotalCapacity")?;
+            let (count, used, capacity) = (pool.count.0, pool.memory_used.0, pool.total_capacity.0);
+            Ok(BufferPool { name: name.clone(), count, used, capacity })
         };
-        self.pools = of_type("java.lang", "MemoryPool");
-        self.collectors = of_type("java.lang", "GarbageCollector");
-        self.buffers = of_type("java.nio", "BufferPool");
-        Ok(())
+        self.buffers.iter().map(read).collect()
     }
 }
 
-/// What to ask for only where no counters file has it.
-#[derive(Clone, Copy)]
-pub struct Wanted {
-    pub activity: bool,
-    pub runtime: bool,
+fn read_activity(session: &Session, thread_counts: Activity) -> Result<Activity, Problem> {
+    let classes: Attributes =
+        session.attributes("java.lang:type=ClassLoading", "TotalLoadedClassCount,UnloadedClassCount")?;
+    let compiler: Attributes = session.attributes("java.lang:type=Compilation", "TotalCompilationTime")?;
+    Ok(Activity {
+        classes_loaded: classes.total_loaded_class_count.0,
+        classes_unloaded: classes.unloaded_class_count.0,
+        compilation_time: compiler.total_compilation_time.millis_as_nanos(),
+        ..thread_counts
+    })
 }

@@ -1,19 +1,31 @@
 //! The embedded JVM: found and loaded at run time, once, when the first target needs it.
 
 use std::ffi::OsString;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::{OnceLock, mpsc};
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::Context;
 use jni::objects::{JClass, JClassLoader, JString};
 use jni::refs::Global;
 use jni::strings::JNIStr;
 use jni::{InitArgsBuilder, JValue, JavaVM, jni_sig, jni_str};
-use serde::de::DeserializeOwned;
+use parking_lot::Mutex;
 
-use crate::discovery::target::{EMBEDDED_JVM_THREAD, TRIAL_JVM_OPTION};
-use crate::model::status::{Problem, Reason};
+use super::session::Transport;
+use crate::clock;
+use crate::model::{Nanos, SECOND};
+use crate::problem::{Problem, Reason, spawn_error};
+use crate::target::process::Process;
+use crate::target::{EMBEDDED_JVM_THREAD, TRIAL_JVM_OPTION, headroom};
+
+/// What jvmtap itself must have free to start its JVM. A JVM that runs short while it starts ends the process, and a
+/// class that fails to initialise stays broken.
+const THREADS_NEEDED: u64 = 24;
+const DESCRIPTORS_NEEDED: u64 = 16;
+/// How long a failed trial stands for all targets, so that many of them do not each start one.
+const FAILED_TRIAL_STANDS: Nanos = 10 * SECOND;
 
 const CLASSES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/bridge.rs"));
 const OPTION_VARIABLES: [&str; 3] = ["JAVA_TOOL_OPTIONS", "_JAVA_OPTIONS", "JDK_JAVA_OPTIONS"];
@@ -42,12 +54,15 @@ const OPTIONS: &[&str] = &[
     "-Dsun.rmi.dgc.cleanInterval=1000",
 ];
 
+/// The variables with JVM options, which are kept from the embedded JVM and given back to child processes.
+pub type JavaVariables = Vec<(&'static str, OsString)>;
+
 /// Takes the variables that hold JVM options out of the environment, and returns them for child processes.
 /// They are meant for applications: an agent or a collector named there would break the embedded JVM.
 ///
 /// Panics if the process has a second thread.
 #[allow(unsafe_code)]
-pub fn take_option_variables() -> Vec<(&'static str, OsString)> {
+pub fn take_option_variables() -> JavaVariables {
     let set: Vec<_> = OPTION_VARIABLES.iter().filter_map(|&name| Some((name, std::env::var_os(name)?))).collect();
     for (name, _) in &set {
         assert!(
@@ -75,10 +90,11 @@ impl JavaHome {
         };
         let tried: Vec<_> = candidates.iter().map(|home| home.display().to_string()).collect();
         candidates.into_iter().map(Self).find(|home| home.libjvm().is_file()).ok_or_else(|| {
-            Reason::NoJavaRuntime.because(match tried.is_empty() {
-                true => "no libjvm: JAVA_HOME is not set and java is not on PATH".to_owned(),
-                false => format!("there is no lib/server/libjvm.so in {}", tried.join(" or ")),
-            })
+            if tried.is_empty() {
+                Reason::NoJavaRuntime.because("no libjvm: JAVA_HOME is not set and java is not on PATH")
+            } else {
+                Reason::NoJavaRuntime.because(format!("there is no lib/server/libjvm.so in {}", tried.join(" or ")))
+            }
         })
     }
 
@@ -86,25 +102,26 @@ impl JavaHome {
         self.0.join("bin/java")
     }
 
+    /// Starts the runtime in a child, with the embedded JVM's options. One that fails to start ends its process.
     pub fn try_out(&self) -> Result<(), Problem> {
-        self.trial_start().map_err(|error| Reason::NoJavaRuntime.because(format!("{error:#}")))
-    }
-
-    /// A JVM that fails to start ends its process, so the same start is first tried in a child.
-    fn trial_start(&self) -> anyhow::Result<()> {
         let trial = Command::new(self.java())
             .args(OPTIONS)
             .args([TRIAL_JVM_OPTION, "--add-modules=java.management.rmi", "-version"])
             .stdin(Stdio::null())
             .output()
-            .with_context(|| format!("cannot run {}", self.java().display()))?;
-        ensure!(
-            trial.status.success(),
-            "{}",
-            String::from_utf8_lossy(&[trial.stderr, trial.stdout].concat()).replace('\n', " ")
-        );
-
-        Ok(())
+            .map_err(|error| match error.kind() {
+                ErrorKind::NotFound | ErrorKind::PermissionDenied => {
+                    Reason::NoJavaRuntime.because(format!("cannot run {}: {error}", self.java().display()))
+                }
+                _ => spawn_error(error).into(),
+            })?;
+        if trial.status.success() {
+            return Ok(());
+        }
+        let output = String::from_utf8_lossy(&[trial.stderr, trial.stdout].concat()).replace('\n', " ");
+        // A runtime that lacks the module names it, and so does one that is too old to know of modules.
+        let reason = if output.contains("java.management.rmi") { Reason::NoJavaRuntime } else { Reason::RuntimeFailed };
+        Err(reason.because(output))
     }
 
     fn libjvm(&self) -> PathBuf {
@@ -117,42 +134,55 @@ pub struct Bridge {
     class: Global<JClass<'static>>,
 }
 
-impl Bridge {
-    /// A process can hold one JVM, ever, so a failure is final too.
-    pub fn get(home: &JavaHome) -> Result<&'static Self, Problem> {
-        static BRIDGE: OnceLock<Result<Bridge, Problem>> = OnceLock::new();
-        let start = || {
-            Self::start_on_own_thread(home.clone()).map_err(|error| Reason::NoJavaRuntime.because(format!("{error:#}")))
-        };
-        BRIDGE.get_or_init(start).as_ref().map_err(Clone::clone)
-    }
-
-    pub fn call<T: DeserializeOwned>(&self, request: &str) -> anyhow::Result<T> {
+impl Transport for &Bridge {
+    fn call(&self, request: &str) -> Result<String, Problem> {
         let reply = self.vm.attach_current_thread(|env| -> jni::errors::Result<String> {
             let request = JString::from_str(env, request)?;
             let signature = jni_sig!("(Ljava/lang/String;)Ljava/lang/String;");
             let reply =
                 env.call_static_method(&self.class, jni_str!("call"), signature, &[JValue::from(&request)])?.l()?;
             env.cast_local::<JString>(reply)?.try_to_string(env)
-        })?;
-        serde_json::from_str::<Result<T, String>>(&reply)
-            .context("unexpected reply")?
-            .map_err(|message| anyhow!(message))
+        });
+        reply.map_err(|error| Reason::Unexpected.because(error))
+    }
+}
+
+impl Bridge {
+    /// The embedded JVM, which is started at the first call that finds a working runtime and room for it.
+    pub fn get(java_home: Option<&Path>) -> Result<&'static Self, Problem> {
+        // A process can embed one JVM, ever, so only that step is never tried again.
+        static EMBEDDED: OnceLock<Result<Bridge, Problem>> = OnceLock::new();
+        static FAILED_TRIAL: Mutex<Option<(Nanos, Problem)>> = Mutex::new(None);
+        let mut failed_trial = FAILED_TRIAL.lock();
+        if let Some(embedded) = EMBEDDED.get() {
+            return embedded.as_ref().map_err(Clone::clone);
+        }
+        if let Some((_, problem)) = failed_trial.as_ref().filter(|(at, _)| clock::now() < at + FAILED_TRIAL_STANDS) {
+            return Err(problem.clone());
+        }
+        let home = JavaHome::find(java_home)?;
+        check_own_room()?;
+        home.try_out().inspect_err(|problem| *failed_trial = Some((clock::now(), problem.clone())))?;
+        let outcome = Self::embed_on_own_thread(home)?;
+        let embedded =
+            EMBEDDED.get_or_init(|| outcome.map_err(|error| Reason::RuntimeBroken.because(format!("{error:#}"))));
+        embedded.as_ref().map_err(Clone::clone)
     }
 
-    fn start_on_own_thread(home: JavaHome) -> anyhow::Result<Self> {
+    /// The outer error is that no thread could be started, so that nothing was tried.
+    fn embed_on_own_thread(home: JavaHome) -> std::io::Result<anyhow::Result<Self>> {
         let (sender, receiver) = mpsc::channel();
-        std::thread::Builder::new().name(EMBEDDED_JVM_THREAD.into()).spawn(move || {
-            sender.send(Self::start(&home)).ok();
+        let embed = move || {
+            sender.send(Self::embed(&home)).ok();
             loop {
                 std::thread::park();
             }
-        })?;
-        receiver.recv()?
+        };
+        std::thread::Builder::new().name(EMBEDDED_JVM_THREAD.into()).spawn(embed).map_err(spawn_error)?;
+        Ok(receiver.recv().context("its thread panicked").flatten())
     }
 
-    fn start(home: &JavaHome) -> anyhow::Result<Self> {
-        home.trial_start()?;
+    fn embed(home: &JavaHome) -> anyhow::Result<Self> {
         let arguments =
             OPTIONS.iter().fold(InitArgsBuilder::new(), |builder, &option| builder.option(option)).build()?;
         let vm = JavaVM::with_libjvm(arguments, || Ok(home.libjvm()))?;
@@ -169,4 +199,18 @@ impl Bridge {
         })?;
         Ok(Self { vm, class })
     }
+}
+
+fn check_own_room() -> Result<(), Problem> {
+    let own = Process::open(std::process::id() as i32)?;
+    for (free, needed, what) in [
+        (headroom::descriptors(&own)?, DESCRIPTORS_NEEDED, "descriptors"),
+        (headroom::threads(&own)?, THREADS_NEEDED, "threads under pids.max"),
+        (headroom::users_threads(&own)?, THREADS_NEEDED, "threads under ulimit -u"),
+    ] {
+        if let Some(free) = free.filter(|&free| free < needed) {
+            return Err(Reason::OwnShortage.because(format!("{free} {what} are free, of {needed} needed for JMX")));
+        }
+    }
+    Ok(())
 }

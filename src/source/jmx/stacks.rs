@@ -4,25 +4,31 @@ use std::collections::HashMap;
 
 use serde::Deserialize;
 
-use super::Session;
+use super::session::Session;
 use super::threads::ask;
 use crate::clock;
-use crate::discovery::target::Target;
-use crate::discovery::tasks::Tasks;
-use crate::model::pauses::kinds;
+use crate::model::collectors;
 use crate::model::profile::StackSample;
 use crate::model::reading::ThreadState;
-use crate::model::status::Problem;
-use crate::model::text::{Text, clean_up_to};
-use crate::model::threads::roster::Roster;
+use crate::model::threads::java_threads::JavaThreads;
 use crate::model::{JavaId, MILLISECOND, Nanos, Tid};
-use crate::source::perfdata::CountersFile;
+use crate::problem::Problem;
+use crate::target::Target;
+use crate::target::counters::CountersFile;
+use crate::target::tasks::Tasks;
+use crate::text::{Text, clean_up_to};
 
 const THREADS_A_SAMPLE: usize = 8;
 const DEPTH: usize = 128;
-/// Under the promised 0.5%, so that one slow safepoint does not break the promise.
+/// The part of the time for which samples may stop the JVM. It is under the promised 0.5%, so that one slow
+/// safepoint does not break the promise.
 const PAUSE_SHARE: f64 = 0.004;
+/// The least time between reads of all threads' clocks, and that time as a multiple of how long a read takes.
 const FULL_SCAN_PACE: Nanos = 500 * MILLISECOND;
+const FULL_SCAN_REST: u64 = 20;
+/// How many of the threads that ran most are checked for running now.
+const CANDIDATES: usize = 256;
+const MAX_FRAME_CHARS: usize = 300;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -40,13 +46,13 @@ struct Info {
 }
 
 impl Info {
-    /// Outermost first, or `None` unless the thread was caught running.
+    /// The frames, outermost first, or `None` unless the thread was caught running.
     fn running_frames(&self) -> Option<Vec<Text>> {
         let top = self.stack_trace.first()?;
         // A carrier is said to be waiting while its virtual thread runs, whose frames are not given.
         let carries = top.class_name == "jdk.internal.vm.Continuation" && top.method_name == "run";
         let cut = (self.stack_trace.len() >= DEPTH).then(|| "[deeper frames]".into());
-        let name = |frame: &Frame| clean_up_to(&format!("{}.{}", frame.class_name, frame.method_name), 300);
+        let name = |frame: &Frame| clean_up_to(&format!("{}.{}", frame.class_name, frame.method_name), MAX_FRAME_CHARS);
         let frames = cut.into_iter().chain(self.stack_trace.iter().take(DEPTH).rev().map(name));
         (carries || self.thread_state == ThreadState::Runnable)
             .then(|| frames.chain(carries.then(|| "[virtual thread]".into())).collect())
@@ -77,10 +83,10 @@ impl StackSampler {
         let counters = CountersFile::open(target).ok();
         Self {
             counters,
-            vm_thread: target.vm_thread,
+            vm_thread: target.vm_thread(),
             threads: HashMap::new(),
-            next_full_scan: 0,
-            earliest: 0,
+            next_full_scan: clock::now(),
+            earliest: clock::now(),
             calls: 0,
             paused: 0,
             cpu_seen: 0,
@@ -97,28 +103,36 @@ impl StackSampler {
         self.earliest
     }
 
-    /// While no thread runs, nothing is asked and nothing is paused.
-    pub fn sample(&mut self, session: &Session, tasks: &Tasks, roster: &Roster) -> Result<Vec<StackSample>, Problem> {
-        self.read_clocks(tasks, roster);
+    /// Takes the stacks of the busiest running threads. While no thread runs, nothing is asked and nothing is paused.
+    pub fn sample(
+        &mut self,
+        session: &Session,
+        tasks: &Tasks,
+        java: &JavaThreads,
+    ) -> Result<Vec<StackSample>, Problem> {
+        self.read_clocks(tasks, java);
         let mut ranked: Vec<_> = self.threads.iter().filter(|(_, thread)| thread.unsampled > 0).collect();
         ranked.sort_unstable_by_key(|(_, thread)| std::cmp::Reverse(thread.unsampled));
         // A thread that has gone back to sleep would show where it sleeps, not where it used the CPU.
         let runs =
-            |id: &JavaId| roster.threads.get(id).and_then(|thread| thread.tid).is_some_and(|tid| tasks.is_running(tid));
+            |id: &JavaId| java.threads.get(id).and_then(|thread| thread.tid).is_some_and(|tid| tasks.is_running(tid));
         let ids: Vec<JavaId> =
-            ranked.iter().map(|&(&id, _)| id).take(256).filter(runs).take(THREADS_A_SAMPLE).collect();
+            ranked.iter().map(|&(&id, _)| id).take(CANDIDATES).filter(runs).take(THREADS_A_SAMPLE).collect();
         if ids.is_empty() {
             return Ok(Vec::new());
         }
 
         let progress = |id: &JavaId| {
-            let tid = roster.threads.get(id)?.tid?;
+            let tid = java.threads.get(id)?.tid?;
             tasks.sleeps(tid).zip(tasks.clock(tid).ok())
         };
         let progress_before: HashMap<JavaId, _> = ids.iter().map(|id| (*id, progress(id))).collect();
         let before = self.stopped_time(tasks);
+        let had_counters = self.pause_is_measured();
         let answers = ask::<Option<Info>>(session, "getThreadInfo", &ids, &DEPTH.to_string())?;
-        let pause = self.stopped_time(tasks).saturating_sub(before);
+        let after = self.stopped_time(tasks);
+        // Readings of two different clocks cannot be compared.
+        let pause = if had_counters == self.pause_is_measured() { after.saturating_sub(before) } else { 0 };
         self.calls += 1;
         self.paused += pause;
         self.earliest = clock::now() + (pause as f64 / PAUSE_SHARE) as Nanos;
@@ -129,34 +143,35 @@ impl StackSampler {
             // Java calls a thread that is blocked in native code runnable too. Only the kernel can tell.
             let kept_running =
                 || progress_before[&id].zip(progress(&id)).is_some_and(|(then, now)| now.0 == then.0 && now.1 > then.1);
-            let serves_us = top.method_name == "getThreadInfo1" && roster.threads.get(&id)?.pool.starts_with("RMI TCP");
+            let serves_us = top.method_name == "getThreadInfo1" && java.threads.get(&id)?.pool.starts_with("RMI TCP");
             if top.native_method && !serves_us && !kept_running() {
                 return None;
             }
             let cpu = std::mem::take(&mut self.threads.get_mut(&id)?.unsampled);
-            (!serves_us).then_some(StackSample { thread: id, pool: roster.threads.get(&id)?.pool.clone(), frames, cpu })
+            (!serves_us).then_some(StackSample { thread: id, pool: java.threads.get(&id)?.pool.clone(), frames, cpu })
         };
         Ok(answers.into_iter().filter_map(sample).collect())
     }
 
-    /// Threads that have not run are read only now and then; there may be thousands.
-    pub fn read_clocks(&mut self, tasks: &Tasks, roster: &Roster) {
+    /// Notes the threads' new CPU. Those that have not run are read only now and then; there may be thousands.
+    pub fn read_clocks(&mut self, tasks: &Tasks, java: &JavaThreads) {
         let started = clock::now();
         let full_scan = started >= self.next_full_scan;
-        self.threads.retain(|id, _| roster.threads.contains_key(id));
-        for (&id, thread) in &roster.threads {
+        self.threads.retain(|id, _| java.threads.contains_key(id));
+        for (&id, thread) in &java.threads {
             let known = self.threads.get(&id);
             let is_warm = known.is_none_or(|known| known.unsampled > 0 || Some(known.clock) != thread.cpu);
             let Some(now) = thread.tid.filter(|_| full_scan || is_warm).and_then(|tid| tasks.clock(tid).ok()) else {
                 continue;
             };
             let watched = self.threads.entry(id).or_insert(Watched { clock: now, unsampled: 0 });
-            let ran = now.saturating_sub(std::mem::replace(&mut watched.clock, now));
+            let ran = now.saturating_sub(watched.clock);
+            watched.clock = now;
             watched.unsampled += ran;
             self.cpu_seen += ran;
         }
         if full_scan {
-            self.next_full_scan = started + FULL_SCAN_PACE.max(20 * (clock::now() - started));
+            self.next_full_scan = started + FULL_SCAN_PACE.max(FULL_SCAN_REST * (clock::now() - started));
         }
     }
 
@@ -164,12 +179,13 @@ impl StackSampler {
     /// which does the stopping, else plain time.
     fn stopped_time(&mut self, tasks: &Tasks) -> Nanos {
         let Some(counters) = self.counters.as_mut().and_then(|file| file.read().ok()) else {
+            self.counters = None;
             return self.vm_thread.and_then(|tid| tasks.clock(tid).ok()).unwrap_or_else(clock::now);
         };
-        let collectors = kinds::pause_counters(&counters).unwrap_or_default();
+        let collectors = collectors::pause_counters(&counters).unwrap_or_default();
         let includes_sync = self.counters.as_ref().is_some_and(CountersFile::safepoint_time_includes_sync);
-        let stopped = (counters.safepoints)
-            .map_or(0, |safepoints| safepoints.time + if includes_sync { 0 } else { safepoints.sync_time });
+        let safepoints = counters.safepoints.unwrap_or_default();
+        let stopped = if includes_sync { safepoints.time } else { safepoints.time + safepoints.sync_time };
         collectors.iter().fold(stopped, |rest, (_, collector)| rest.saturating_sub(collector.time))
     }
 }

@@ -6,20 +6,21 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::{Figure, Session};
-use crate::clock;
-use crate::discovery::tasks::Tasks;
+use super::session::{Figure, Session};
 use crate::model::reading::{Activity, LockWait, ThreadInfo, ThreadState};
-use crate::model::status::Problem;
-use crate::model::text::clean;
-use crate::model::threads::deadlock::{self, Cycle, Deadlocked};
+use crate::model::threads::deadlock::{self, Cycle};
+use crate::model::threads::java_threads::{Deadlocked, JavaThreads};
 use crate::model::threads::matching::Bracket;
-use crate::model::threads::roster::Roster;
 use crate::model::{JavaId, Nanos, Tid};
+use crate::problem::Problem;
+use crate::target::tasks::Tasks;
+use crate::text::clean;
 
 const BEAN: &str = "java.lang:type=Threading";
-/// Bounds the embedded JVM's memory, the time for which JDK 8 holds its thread list locked, and overspending.
+/// Threads in one call. It bounds the embedded JVM's memory, the time for which JDK 8 holds its thread list
+/// locked, and overspending.
 const BATCH: usize = 128;
+/// How long a suspected deadlock must stay as it is.
 const SECOND_LOOK: Duration = Duration::from_millis(250);
 
 #[derive(Default, Deserialize)]
@@ -46,11 +47,13 @@ struct Info {
     waited_count: i64,
 }
 
+const MAX_THREADS_LOGGED: usize = 20;
+
 type Clocks = HashMap<Tid, Nanos>;
 
 #[derive(Default)]
 pub struct ThreadReader {
-    pub roster: Roster,
+    pub java: JavaThreads,
     /// Whether the last poll ran out of its allowance.
     pub cut_short: bool,
     /// Threads alive and ever started. While both stand still, the ids are the same.
@@ -60,10 +63,10 @@ pub struct ThreadReader {
 }
 
 impl ThreadReader {
-    /// Brings the roster up to date, most urgent threads first, for as long as that costs the target less than
+    /// Brings `java` up to date, most urgent threads first, for as long as that costs the target less than
     /// `allowance`. Returns the thread counts.
     pub fn poll(&mut self, session: &Session, tasks: &Tasks, allowance: Nanos) -> Result<Activity, Problem> {
-        let read_at = clock::now();
+        let read_at = session.now();
         let names = "ThreadCount,DaemonThreadCount,PeakThreadCount,TotalStartedThreadCount,TotalThreadAllocatedBytes,\
                      ThreadCpuTimeEnabled,ThreadAllocatedMemoryEnabled";
         let bean: Attributes = session.attributes(BEAN, names)?;
@@ -76,11 +79,13 @@ impl ThreadReader {
         };
 
         let population = activity.threads_live.zip(activity.threads_started);
-        let changed = population.is_none() || population != self.population.take();
+        // Forgotten until this poll has finished, so that the one after a failure asks for the ids.
+        let earlier = self.population.take();
+        let changed = population.is_none() || population != earlier;
         let live = changed.then(|| session.attributes::<Attributes>(BEAN, "AllThreadIds")).transpose()?;
-        let tids = tasks.list().unwrap_or_default();
+        let tids = tasks.list()?;
         let clocks: Clocks = tids.into_iter().filter_map(|tid| Some((tid, tasks.clock(tid).ok()?))).collect();
-        let questions = self.roster.plan(live.as_ref().map(|live| live.all_thread_ids.as_slice()), &clocks);
+        let questions = self.java.plan(live.as_ref().map(|live| live.all_thread_ids.as_slice()), &clocks);
 
         let mut asked = Vec::new();
         self.cut_short = false;
@@ -92,24 +97,25 @@ impl ThreadReader {
             }
             let ids: Vec<JavaId> = batch.iter().map(|question| question.id).collect();
             self.refresh(session, &ids, &clocks)?;
-            let ran = batch.iter().filter(|question| question.ran && bean.thread_allocated_memory_enabled);
-            for (id, bytes) in
-                figures(session, "getThreadAllocatedBytes", &ran.map(|question| question.id).collect::<Vec<_>>())?
-            {
-                self.roster.set_allocated(id, bytes);
+            if bean.thread_allocated_memory_enabled {
+                let ran: Vec<JavaId> =
+                    batch.iter().filter(|question| question.ran).map(|question| question.id).collect();
+                for (id, bytes) in figures(session, "getThreadAllocatedBytes", &ran)? {
+                    self.java.set_allocated(id, bytes);
+                }
             }
             asked.extend(ids);
         }
         if bean.thread_cpu_time_enabled {
-            asked.retain(|id| self.roster.threads.get(id).is_some_and(|thread| thread.tid.is_none()));
+            asked.retain(|id| self.java.threads.get(id).is_some_and(|thread| thread.tid.is_none()));
             self.join(session, tasks, &asked, &clocks)?;
         }
-        self.roster.deadlocked = Some(self.find_deadlocks(session, &clocks)?)
-            .filter(|found| found.threads > 0 || self.roster.unasked() == 0);
+        self.java.deadlocked =
+            Some(self.find_deadlocks(session, &clocks)?).filter(|found| found.threads > 0 || self.java.unasked() == 0);
         // The total exceeds the threads' sum by what ended threads allocated only if all the others were read.
-        self.roster.total_allocated = bean.total_thread_allocated_bytes.0.filter(|_| !self.cut_short);
-        if self.roster.unasked() == 0 {
-            self.roster.read_at = read_at;
+        self.java.total_allocated = bean.total_thread_allocated_bytes.0.filter(|_| !self.cut_short);
+        if self.java.unasked() == 0 {
+            self.java.read_at = read_at;
         }
         self.population = population;
         Ok(activity)
@@ -127,7 +133,7 @@ impl ThreadReader {
                     count: info.blocked_count.wrapping_add(info.waited_count),
                 }),
             };
-            self.roster.update(id, info.map(convert), clocks);
+            self.java.update(id, info.map(convert), clocks);
         }
         Ok(())
     }
@@ -136,26 +142,26 @@ impl ThreadReader {
         if unmatched.is_empty() {
             return Ok(());
         }
-        let matched = self.roster.matched_tids();
+        let matched = self.java.matched_tids();
         let free = clocks.keys().filter(|tid| !matched.contains(tid));
         let before: Vec<(Tid, Nanos)> = free.filter_map(|&tid| Some((tid, tasks.clock(tid).ok()?))).collect();
         let jmx_clocks = figures(session, "getThreadCpuTime", unmatched)?;
         let bracket = |(tid, before): (Tid, Nanos)| {
             Some(Bracket { tid, before, after: tasks.clock(tid).ok()?, name: tasks.name(tid).ok()? })
         };
-        self.roster.join(&jmx_clocks, &before.into_iter().filter_map(bracket).collect::<Vec<_>>(), clocks);
+        self.java.join(&jmx_clocks, &before.into_iter().filter_map(bracket).collect::<Vec<_>>(), clocks);
         Ok(())
     }
 
     fn find_deadlocks(&mut self, session: &Session, clocks: &Clocks) -> Result<Deadlocked, Problem> {
-        let mut suspects = deadlock::cycles(&self.roster);
+        let mut suspects = deadlock::cycles(&self.java);
         self.judged.retain(|(cycle, _)| suspects.contains(cycle));
         suspects.retain(|cycle| !self.judged.iter().any(|(judged, _)| judged == cycle));
         if !suspects.is_empty() {
             std::thread::sleep(SECOND_LOOK);
             let ids: Vec<JavaId> = suspects.iter().flat_map(Cycle::ids).collect();
             self.refresh(session, &ids, clocks)?;
-            let still_there = deadlock::cycles(&self.roster);
+            let still_there = deadlock::cycles(&self.java);
             suspects.retain(|cycle| still_there.contains(cycle));
         }
         if !suspects.is_empty() {
@@ -163,7 +169,7 @@ impl ThreadReader {
             for cycle in suspects {
                 let confirmed = cycle.ids().all(|id| deadlocked.contains(&id));
                 if confirmed {
-                    tracing::warn!("deadlock: {cycle}");
+                    tracing::warn!("deadlock: {}", describe(&cycle));
                 }
                 self.judged.push((cycle, confirmed));
             }
@@ -176,6 +182,17 @@ impl ThreadReader {
     }
 }
 
+/// Who waits for whom, ending with the thread that the last one listed waits for.
+fn describe(Cycle(threads): &Cycle) -> String {
+    let wait = |thread: &ThreadInfo| {
+        let lock = thread.lock.as_ref().map_or("a lock", |lock| &lock.name);
+        format!("{:?} waits for {lock}, held by ", thread.name)
+    };
+    let waits: String = threads.iter().take(MAX_THREADS_LOGGED).map(wait).collect();
+    let last_holder = threads.get(MAX_THREADS_LOGGED).or(threads.first());
+    format!("{waits}{:?}", last_holder.map_or("", |thread| &thread.name))
+}
+
 fn figures(session: &Session, operation: &str, ids: &[JavaId]) -> Result<Vec<(JavaId, u64)>, Problem> {
     Ok(ask::<Figure>(session, operation, ids, "")?
         .into_iter()
@@ -183,7 +200,8 @@ fn figures(session: &Session, operation: &str, ids: &[JavaId]) -> Result<Vec<(Ja
         .collect())
 }
 
-pub(super) fn ask<T: DeserializeOwned>(
+/// Calls an operation about `ids`, in batches. `depth` is empty for one that takes none.
+pub fn ask<T: DeserializeOwned>(
     session: &Session,
     operation: &str,
     ids: &[JavaId],

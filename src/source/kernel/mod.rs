@@ -1,47 +1,84 @@
-//! What the kernel knows of a process. None of it involves the target.
+//! The kernel as a source: CPU clocks, the process's figures, its cgroup, and whether it is stopped.
 
-mod cgroup;
-pub mod headroom;
+mod scanner;
 
 use std::io;
+use std::sync::Arc;
 
-use procfs::FromBufRead;
-use procfs::process::{Limit, LimitValue, Limits};
-use rustix::fs::{Dir, OFlags};
+use self::scanner::TaskScanner;
+use super::interface::{Depth, PassiveSource};
+use crate::model::fact::{Fact, Report, ThreadClocks};
+use crate::model::needs::Needs;
+use crate::model::reading::{CgroupFigures, ProcessFigures};
+use crate::model::status::Status;
+use crate::model::{Nanos, SECOND};
+use crate::problem::{Problem, Reason};
+use crate::target::Target;
+use crate::target::cgroup::Cgroup;
 
-pub use self::cgroup::Cgroup;
-use crate::discovery::process::Process;
-use crate::discovery::tasks::numbered_entries;
-use crate::model::Nanos;
-use crate::model::reading::ProcessFigures;
+const VALID_FOR: Nanos = 10 * SECOND;
 
-/// The process's CPU clock, which has nanoseconds where `/proc/PID/stat` has hundredths of a second.
-pub fn process_cpu(process: &Process) -> io::Result<Nanos> {
-    let time = nix::time::clock_getcpuclockid(nix::unistd::Pid::from_raw(process.pid))?.now()?;
-    // The clock is addressed by pid, so the reading holds only if the pid still is the target's.
-    if process.has_exited() { Err(io::ErrorKind::NotFound.into()) } else { Ok(crate::clock::nanos(time.into())) }
+pub struct KernelSource {
+    target: Arc<Target>,
+    scanner: TaskScanner,
+    cgroup: Cgroup,
+    /// From the last scan. They are told again with each snapshot, since a scan may be far apart from the next.
+    figures: (ProcessFigures, CgroupFigures),
+    last_cpu: Option<Nanos>,
 }
 
-pub fn process_figures(process: &Process) -> ProcessFigures {
-    let pages = process.read_proc("statm").unwrap_or_default();
-    let bytes =
-        |field: usize| Some(pages.split(' ').nth(field)?.parse::<u64>().ok()? * rustix::param::page_size() as u64);
-    let max_fds = soft_limit(process, |limits| limits.max_open_files);
-    ProcessFigures { virtual_bytes: bytes(0), resident_bytes: bytes(1), open_fds: count_fds(process).ok(), max_fds }
-}
+impl KernelSource {
+    pub fn new(target: Arc<Target>) -> io::Result<Self> {
+        let scanner = TaskScanner::new(&target)?;
+        Ok(Self { target, scanner, cgroup: Cgroup::default(), figures: Default::default(), last_cpu: None })
+    }
 
-fn soft_limit(process: &Process, pick: fn(Limits) -> Limit) -> Option<u64> {
-    match pick(Limits::from_buf_read(process.read_proc("limits").ok()?.as_bytes()).ok()?).soft_limit {
-        LimitValue::Value(limit) => Some(limit),
-        LimitValue::Unlimited => None,
+    fn thread_clocks(&mut self, depth: Depth, needs: &Needs, now: Nanos) -> Result<ThreadClocks, Problem> {
+        let process = &self.target.process;
+        // gVisor has no such file, and a kernel that does not keep the clock writes 0.
+        match self.scanner.clock(process.pid) {
+            Ok(0) => return Err(Reason::NoClocks.into()),
+            Ok(_) => {}
+            Err(error) => return Err(Reason::NoClocks.if_proved_by(&[io::ErrorKind::NotFound], error)),
+        }
+        if depth == Depth::Scan {
+            Ok(self.scanner.scan(needs, || process.cpu(), now)?)
+        } else {
+            Ok(self.scanner.read_runtime_tasks(needs, now)?)
+        }
     }
 }
 
-fn count_fds(process: &Process) -> io::Result<u64> {
-    let dir = process.open_proc("fd", OFlags::RDONLY | OFlags::DIRECTORY)?;
-    // From Linux 6.2 the folder's size is the count, which spares listing a server's many sockets.
-    match dir.metadata()?.len() {
-        0 => Ok(numbered_entries(Dir::new(dir)?)?.len() as u64),
-        count => Ok(count),
+impl PassiveSource for KernelSource {
+    fn read(&mut self, depth: Depth, needs: &Needs, now: Nanos) -> Result<Report, Problem> {
+        if depth == Depth::Pauses {
+            return Ok(Report::default());
+        }
+        let clocks = self.thread_clocks(depth, needs, now);
+        if depth == Depth::GcCpu {
+            // A failure is left for the next snapshot to report.
+            return Ok(Report::facts(Vec::from_iter(clocks.ok().map(Fact::ThreadClocks)), now + VALID_FOR));
+        }
+        let process = &self.target.process;
+        // After the threads' clocks, so that it is at least their sum.
+        let cpu = process.cpu()?;
+        if depth == Depth::Scan {
+            self.figures = (process.figures(), self.cgroup.read(process));
+        }
+        let has_run = self.last_cpu.is_some_and(|last| cpu > last);
+        self.last_cpu = Some(cpu);
+        let stopped = if has_run { Some(false) } else { self.target.is_stopped() };
+
+        let (figures, limit) = self.figures;
+        let mut facts =
+            vec![Fact::ProcessCpu(cpu), Fact::Process(figures), Fact::CpuLimit(limit), Fact::Stopped(stopped)];
+        let status = match clocks {
+            Ok(clocks) => {
+                facts.push(Fact::ThreadClocks(clocks));
+                Status::Up
+            }
+            Err(problem) => Status::Down(problem),
+        };
+        Ok(Report { status: Some(status), ..Report::facts(facts, now + VALID_FOR) })
     }
 }

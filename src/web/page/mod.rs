@@ -9,11 +9,11 @@ use base64::prelude::BASE64_STANDARD;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use ring::digest::{SHA256, digest};
 
-use crate::model::overview::{self, COMPONENT_NAMES, Overview};
 use crate::model::status::Status;
-use crate::model::text::Text;
 use crate::model::{Nanos, SECOND};
 use crate::observer::Fleet;
+use crate::text::Text;
+use crate::view::{self, COMPONENT_NAMES, Overview};
 
 const STYLE: &str = include_str!("style.css");
 const SCRIPT: &str = include_str!("refresh.js");
@@ -29,7 +29,7 @@ pub static POLICY: LazyLock<String> = LazyLock::new(|| {
 });
 
 pub fn render(fleet: &Fleet) -> String {
-    let jvms = fleet.overviews(RECENT, STEP_SECONDS);
+    let jvms = Overview::of_all(fleet, RECENT, STEP_SECONDS);
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -77,7 +77,7 @@ fn card(view: &Overview) -> Markup {
         article {
             div.title {
                 h2 { (jvm.identity.name) }
-                span.quiet { "pid " (jvm.identity.pid) @if let Some(runtime) = &jvm.runtime { " · Java " (runtime.version) } }
+                span.quiet { "pid " (view.pid()) @if let Some(runtime) = &jvm.runtime { " · Java " (runtime.version) } }
                 @for notice in view.notices() { span.notice { (notice) } }
             }
             dl {
@@ -95,14 +95,14 @@ fn card(view: &Overview) -> Markup {
                     }
                 }
                 section { h3 { "Time in GC pauses" } (chart::pauses(&view.series, jvm.taken_at)) }
-                (busiest("Busiest pools now, in cores", &view.pools))
-                (busiest("Busiest threads now, in cores", &view.threads))
+                (busiest("Busiest pools now, in cores", view.pools()))
+                (busiest("Busiest threads now, in cores", view.threads()))
             }
             footer {
                 ul.sources {
                     @for (source, status) in &jvm.sources { li class=(mood(status)) { (source.name()) " " (if status.is_up() { "up" } else { "down" }) } }
                 }
-                @for (sources, problem) in jvm.problems() {
+                @for (sources, problem) in view.problems() {
                     p { b { (sources) ": " } (with_code(&problem.cause())) ". " span.quiet { (with_code(problem.reason.remedy())) } }
                 }
             }
@@ -129,7 +129,7 @@ fn busiest(title: &str, rates: &[(Text, f64)]) -> Markup {
                     tr {
                         td title=(name) { (name) }
                         td.bar { span style=(format!("width:{:.0}%", cores / most * 100.0)) {} }
-                        td.number { (overview::cores(Some(*cores))) }
+                        td.number { (view::cores(Some(*cores))) }
                     }
                 }
             }

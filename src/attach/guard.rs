@@ -1,0 +1,95 @@
+//! The checks before SIGQUIT. Sent at the wrong time it ends the process, or prints a thread dump that can block it.
+
+use std::io;
+
+use rustix::fs::{Dir, OFlags};
+use rustix::process::Signal;
+
+use crate::model::threads::kernel_name;
+use crate::problem::{Problem, Reason, optional};
+use crate::target::Target;
+use crate::target::counters::CountersFile;
+use crate::target::process::numbered_entries;
+use crate::target::syscalls::Syscall;
+use crate::target::tasks::Tasks;
+
+/// SIGQUIT in the masks of `/proc/PID/status`.
+const SIGQUIT_BIT: u64 = 1 << (Signal::QUIT.as_raw() - 1);
+
+/// Whether jvmtap may attach, and the JVM allows it.
+pub fn accepts_attach(target: &Target) -> Result<(), Problem> {
+    target.mapped.as_ref().ok_or(Reason::PermissionDenied)?;
+    target.process.as_owner(|| ())?;
+    // Without attaching, an agent's address can be had only from the counters file.
+    let reason = match CountersFile::open_if_any(target)? {
+        Some(counters) if !counters.refuses_attach() => return Ok(()),
+        Some(counters) if counters.connector_address().is_some() => Reason::AttachDisabledAgentRuns,
+        // The JVM is still starting the agent that its options ask for.
+        Some(_) if target.launch.asks_for_management_agent() && !target.has_settled() => Reason::Starting,
+        Some(_) if !target.launch.asks_for_management_agent() => Reason::AttachDisabledNoAgent,
+        Some(_) => Reason::AttachDisabled,
+        None if target.launch.has_flag("DisableAttachMechanism") => Reason::AttachDisabled,
+        None => return Ok(()),
+    };
+    Err(reason.into())
+}
+
+/// Whether SIGQUIT would now start the attach listener, and do nothing else.
+pub fn may_signal(target: &Target, stale_socket: bool) -> Result<(), Problem> {
+    if !Syscall::PidfdSendSignal.works() {
+        return Err(Reason::CannotSignal.into());
+    }
+    let is_caught = target.process.status("status")?.sigcgt & SIGQUIT_BIT != 0;
+    // Newer JDKs catch the signal early in their start, and drop it until the dispatcher thread runs.
+    let dispatches = !target.names_threads || has_thread(target, "Signal Dispatcher")?;
+    if !is_caught || !dispatches || target.launch.reduces_signal_usage() {
+        return Err(Reason::SigquitNotCaught.into());
+    }
+    // The kernel tells that the signal is caught, but not by whom.
+    if !target.mapped.as_ref().is_some_and(|mapped| mapped.launcher) {
+        return Err(Reason::EmbeddedJvm.into());
+    }
+    if target.is_stopped() == Some(true) {
+        return Err(Reason::Stopped.into());
+    }
+    if target.launch.incomplete && CountersFile::open_if_any(target)?.is_none() {
+        return Err(Reason::OptionsUnknown.into());
+    }
+    // A running listener makes a new socket only from JDK 11 on, and only if nothing has the old one's name.
+    if (target.is_jdk8() || stale_socket) && is_listening(target)? {
+        return Err(Reason::SocketDeleted.into());
+    }
+    // Last, so that it is as fresh as can be: the process may have executed another program meanwhile.
+    if target.has_ended() { Err(Reason::NoAnswer.because("it has ended")) } else { Ok(()) }
+}
+
+/// Whether a SIGQUIT has been sent, and the JVM has yet to take it.
+pub fn is_sigquit_pending(target: &Target) -> bool {
+    target.process.status("status").is_ok_and(|status| status.shdpnd & SIGQUIT_BIT != 0)
+}
+
+fn has_thread(target: &Target, wanted: &str) -> io::Result<bool> {
+    let tasks = Tasks::open(&target.process)?;
+    for tid in tasks.list()? {
+        if optional(tasks.name(tid))?.is_some_and(|name| kernel_name::is_of(&name, wanted)) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Whether the JVM has an attach socket open. The kernel remembers the name that it was bound to, even after the
+/// file is gone.
+fn is_listening(target: &Target) -> io::Result<bool> {
+    let process = &target.process;
+    let bound_name = format!("/.java_pid{}.tmp", target.inner_pid);
+    let table = process.read_proc("net/unix")?;
+    let inodes =
+        table.lines().filter(|line| line.ends_with(&bound_name)).filter_map(|line| line.split_whitespace().nth(6));
+    let sockets: Vec<std::path::PathBuf> = inodes.map(|inode| format!("socket:[{inode}]").into()).collect();
+    if sockets.is_empty() {
+        return Ok(false);
+    }
+    let fds = numbered_entries(Dir::new(process.open_proc("fd", OFlags::RDONLY | OFlags::DIRECTORY)?)?)?;
+    Ok(fds.iter().any(|fd| process.proc_link(&format!("fd/{fd}")).is_ok_and(|link| sockets.contains(&link))))
+}

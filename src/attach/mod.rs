@@ -1,0 +1,14 @@
+//! The Attach API, natively: start the JVM's listener if need be, then send commands over its socket.
+//! The sources and the commands all attach through here.
+
+pub mod agent;
+mod attacher;
+pub mod dump;
+mod guard;
+pub mod heap_report;
+mod leftovers;
+pub mod preflight;
+mod socket;
+mod trigger;
+
+pub use self::attacher::{Attacher, Listener, Readiness, dry_run, send_without_signal};

@@ -1,0 +1,104 @@
+//! Deciding whether a process is a running HotSpot JVM, and under which names it is reported.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::OnceLock;
+use std::time::{Duration, UNIX_EPOCH};
+
+use crate::clock;
+use crate::model::identity::{Identity, LocalProcess, TargetId};
+use crate::model::{MILLISECOND, Nanos, Tid, seconds};
+use crate::problem::optional;
+use crate::target::launch::Launch;
+use crate::target::mapped::MappedFiles;
+use crate::target::process::Process;
+use crate::target::tasks::Tasks;
+use crate::target::{Anchor, EMBEDDED_JVM_THREAD, TRIAL_JVM_OPTION, Target};
+use crate::text::clean;
+
+/// How many threads' names are read. The JVM's own come first, unless a large host program embeds it.
+const NAMES_TO_READ: usize = 1024;
+/// A JVM that has started has at least this many threads; one that is still touching its heap has two.
+const MIN_THREADS: usize = 6;
+/// How much later than the kernel says a thread may have started, since start times are in ticks.
+const START_TIME_ERROR: Nanos = 20 * MILLISECOND;
+const CONTAINER_ID_DIGITS: usize = 64;
+
+pub enum Finding {
+    HotSpot(Box<Target>),
+    /// Has loaded HotSpot, which is not running yet.
+    Starting,
+    OpenJ9,
+    Jvmtap,
+    Other,
+}
+
+pub fn inspect(process: Process, arguments: &[String]) -> io::Result<Finding> {
+    if arguments.iter().any(|argument| argument == TRIAL_JVM_OPTION) {
+        return Ok(Finding::Other);
+    }
+    let mapped = match MappedFiles::read(&process) {
+        Ok(mapped) if mapped.openj9 => return Ok(Finding::OpenJ9),
+        Ok(mapped) if mapped.libjvm.as_os_str().is_empty() => return Ok(Finding::Other),
+        Ok(mapped) => Some(mapped),
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => None,
+        Err(error) => return Err(error),
+    };
+    let stat = process.stat()?;
+    let tasks = Tasks::open(&process)?;
+    let tids = tasks.list()?;
+    let mut names: Vec<(Tid, String)> = Vec::new();
+    for &tid in tids.iter().take(NAMES_TO_READ) {
+        names.extend(optional(tasks.name(tid))?.map(|name| (tid, name)));
+    }
+    let named = |wanted: &str| names.iter().find(|(_, name)| name == wanted).map(|&(tid, _)| tid);
+    if named(EMBEDDED_JVM_THREAD).is_some() || stat.comm == "jvmtap" {
+        return Ok(Finding::Jvmtap);
+    }
+    let unnamed = names.iter().filter(|(_, name)| *name == stat.comm).count();
+    let vm_thread = named("VM Thread");
+    let tid = match (vm_thread, &mapped) {
+        (Some(tid), _) => tid,
+        (None, Some(mapped)) if mapped.is_jdk8() && unnamed >= MIN_THREADS => tids[MIN_THREADS - 1],
+        (None, Some(_)) => return Ok(Finding::Starting),
+        (None, None) => return Ok(Finding::Other),
+    };
+    let anchor = Anchor { tid, started: tasks.stat(tid)?.starttime };
+    let jvm_started = clock::from_boot_ticks(anchor.started);
+    let started_by = UNIX_EPOCH + Duration::from_nanos(clock::to_wall(jvm_started) + START_TIME_ERROR);
+    let status = process.status("status")?;
+    Ok(Finding::HotSpot(Box::new(Target {
+        inner_pid: status.nspid.and_then(|pids| pids.last().copied()).unwrap_or(process.pid),
+        uid: status.euid,
+        process_started: clock::from_boot_ticks(stat.starttime),
+        jvm_started,
+        anchor,
+        names_threads: vm_thread.is_some(),
+        process_name: stat.comm,
+        mapped,
+        launch: Launch::read(&process, arguments, started_by)?,
+        process,
+    })))
+}
+
+pub fn identify(target: &Target, configured_name: Option<&str>) -> io::Result<Identity> {
+    let launch = &target.launch;
+    let name = clean(configured_name.or(launch.main.as_deref()).unwrap_or(&target.process_name));
+    let mut service: BTreeMap<_, _> = launch.service.iter().map(|(&key, value)| (key, clean(value))).collect();
+    if configured_name.is_some() || !service.contains_key("service.name") {
+        service.insert("service.name", name.clone());
+    }
+    let cgroups = optional(target.process.read_proc("cgroup"))?.unwrap_or_default();
+    let container_id = cgroups.split(|c: char| !c.is_ascii_hexdigit()).rfind(|word| word.len() == CONTAINER_ID_DIGITS);
+    Ok(Identity {
+        id: TargetId::unique(),
+        process: Some(LocalProcess { pid: target.process.pid, inner_pid: target.inner_pid }),
+        start_time: seconds(clock::to_wall(target.process_started)),
+        watch_start_time: seconds(clock::to_wall(clock::now())),
+        host_name: launch.host_name.as_deref().map(clean),
+        container_id: container_id.map(clean),
+        pod: OnceLock::new(),
+        name,
+        service,
+    })
+}

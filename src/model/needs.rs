@@ -1,0 +1,33 @@
+//! What the core asks of the sources, so that none spends the JVM's time on what a better one gives.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+
+use super::fact::Topic;
+use super::ranking::Source;
+use super::{Nanos, Tid};
+
+#[derive(Clone, Debug, Default)]
+pub struct Needs {
+    /// The topics that each source should supply.
+    pub topics: BTreeSet<(Source, Topic)>,
+    /// Whether single pauses were missed, so that only the collectors' totals can put the count right.
+    pub pause_totals: bool,
+    /// The JVM's own threads, whose clocks are needed between scans. Sorted.
+    pub runtime_tasks: Vec<Tid>,
+    /// Threads whose full names are known, so that the kernel's are of no use.
+    pub named_tasks: Arc<HashSet<Tid>>,
+    /// CPU that the JVM has spent on building GC notifications, which only its thread clocks show.
+    pub notification_cpu: Nanos,
+}
+
+impl Needs {
+    pub fn wants(&self, source: Source, topic: Topic) -> bool {
+        self.topics.contains(&(source, topic))
+    }
+
+    /// Whether a sleeping source should be woken for the change from `earlier`.
+    pub fn asks_otherwise_than(&self, earlier: &Self) -> bool {
+        self.topics != earlier.topics || self.pause_totals != earlier.pause_totals
+    }
+}

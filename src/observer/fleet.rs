@@ -1,0 +1,117 @@
+//! The JVMs being watched, as the rest of jvmtap sees them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::clock;
+use crate::model::history::History;
+use crate::model::identity::{Identity, TargetId};
+use crate::model::snapshot::Snapshot;
+use crate::model::timeline::Timeline;
+use crate::model::{Nanos, SECOND};
+use crate::stop::Stop;
+
+/// The age at which a snapshot is withheld. Counters that stood still would read as an idle JVM.
+const STALE_AFTER: Nanos = 10 * SECOND;
+/// A search for JVMs that takes longer than this is stuck.
+const LONGEST_SEARCH: Nanos = 60 * SECOND;
+
+/// One watched JVM.
+#[derive(Default)]
+pub struct Observed {
+    pub identity: Arc<Identity>,
+    pub timeline: Mutex<Timeline>,
+    pub history: Mutex<History>,
+    snapshot: Mutex<Option<Arc<Snapshot>>>,
+    /// Set when the JVM has ended, or jvmtap is stopping.
+    pub(super) stop: Stop,
+}
+
+impl Observed {
+    pub fn new(identity: Identity) -> Self {
+        Self { identity: Arc::new(identity), ..Self::default() }
+    }
+
+    pub fn snapshot(&self) -> Option<Arc<Snapshot>> {
+        self.last_snapshot().filter(|snapshot| clock::now() < snapshot.taken_at + STALE_AFTER)
+    }
+
+    /// The last snapshot however old, as of a JVM that has exited.
+    pub fn last_snapshot(&self) -> Option<Arc<Snapshot>> {
+        self.snapshot.lock().clone()
+    }
+
+    pub fn is_watched(&self) -> bool {
+        !self.stop.is_set()
+    }
+
+    pub(super) fn publish(&self, snapshot: Snapshot) {
+        self.history.lock().add(&snapshot);
+        *self.snapshot.lock() = Some(Arc::new(snapshot));
+    }
+}
+
+#[derive(Default)]
+pub struct Fleet {
+    jvms: Mutex<BTreeMap<TargetId, Arc<Observed>>>,
+    /// Every JVM that was ever watched, where that is asked for.
+    all_ever: Option<Mutex<Vec<Arc<Observed>>>>,
+    last_search: Mutex<Option<Nanos>>,
+}
+
+impl Fleet {
+    /// A fleet that also keeps the JVMs that have ended.
+    pub fn remembering() -> Self {
+        Self { all_ever: Some(Mutex::default()), ..Self::default() }
+    }
+
+    /// In the order in which they were found.
+    pub fn jvms(&self) -> Vec<Arc<Observed>> {
+        self.jvms.lock().values().cloned().collect()
+    }
+
+    pub fn all_ever(&self) -> Vec<Arc<Observed>> {
+        self.all_ever.as_ref().map(|all| all.lock().clone()).unwrap_or_default()
+    }
+
+    pub fn snapshots(&self) -> Vec<Arc<Snapshot>> {
+        self.jvms().iter().filter_map(|jvm| jvm.snapshot()).collect()
+    }
+
+    /// Whether JVMs have been searched for once.
+    pub fn is_ready(&self) -> bool {
+        self.last_search.lock().is_some()
+    }
+
+    /// Whether the search for JVMs has not finished for long, so that new ones would be missed.
+    pub fn is_search_stuck(&self, now: Nanos) -> bool {
+        self.last_search.lock().is_some_and(|last| now > last + LONGEST_SEARCH)
+    }
+
+    pub(super) fn note_search(&self, now: Nanos) {
+        *self.last_search.lock() = Some(now);
+    }
+
+    pub(super) fn list(self: &Arc<Self>, observed: Arc<Observed>) -> Listing {
+        self.jvms.lock().insert(observed.identity.id, observed.clone());
+        if let Some(all) = &self.all_ever {
+            all.lock().push(observed.clone());
+        }
+        Listing { fleet: self.clone(), observed }
+    }
+}
+
+/// Takes a JVM off the list however its watch ends. If it lives on, discovery finds it again.
+pub(super) struct Listing {
+    fleet: Arc<Fleet>,
+    observed: Arc<Observed>,
+}
+
+impl Drop for Listing {
+    fn drop(&mut self) {
+        self.fleet.jvms.lock().remove(&self.observed.identity.id);
+        self.observed.stop.set();
+    }
+}

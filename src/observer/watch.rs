@@ -1,0 +1,128 @@
+//! Watching one JVM: its sampler and its workers are put together here, and run until the JVM ends.
+
+use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver};
+use std::thread::{Builder, JoinHandle};
+use std::time::Duration;
+
+use tracing::{error, error_span, info};
+
+use super::fleet::{Fleet, Observed};
+use super::pacing::Pace;
+use super::recorder::{Recorder, Recording};
+use super::sampler::{Parts, Sampler};
+use super::worker::{Worker, WorkerThread};
+use crate::clock;
+use crate::discovery::Discovered;
+use crate::model::fact::{Report, Topic};
+use crate::model::identity::Identity;
+use crate::model::ranking::Source;
+use crate::model::threads::role;
+use crate::model::threads::table::{ThreadLimits, ThreadTable};
+use crate::model::{Nanos, SECOND};
+use crate::problem::spawn_error;
+use crate::source::{self, SourceOptions};
+use crate::state::{JvmState, Setup};
+use crate::target::Target;
+
+/// How long a JVM is left alone after its sampler has panicked. Meeting it again costs it a first poll.
+const REST_AFTER_PANIC: Duration = Duration::from_secs(60);
+/// How much longer than two polls a thread's CPU may wait for its name, which covers the attach delay.
+const FIRST_POLL_TIME: Nanos = 15 * SECOND;
+
+pub struct WatchOptions {
+    pub sources: SourceOptions,
+    /// Time between scans of all threads.
+    pub interval: Nanos,
+    pub warm_up_limit: Nanos,
+    pub limits: ThreadLimits,
+    pub span_stacks: bool,
+    /// Whether to catch JVMs from start to end, quickly, as `jvmtap run` does.
+    pub whole_run: bool,
+    /// `None` where nothing needs a timeline.
+    pub recording: Option<Recording>,
+}
+
+impl WatchOptions {
+    /// The core for one JVM, before it has any facts.
+    pub fn new_state(&self, target: &Target, identity: Arc<Identity>) -> JvmState {
+        let jmx = self.sources.jmx.as_ref();
+        let sends_spans = self.recording.as_ref().is_some_and(|recording| recording.windows.is_some());
+        let optional_topics = [(Topic::Cycles, sends_spans), (Topic::Stacks, self.span_stacks)];
+        let setup = Setup {
+            identity,
+            jvm_started: target.jvm_started,
+            vm_thread_collects_alone: target.is_jdk8() || target.launch.has_flag("UseConcMarkSweepGC"),
+            warm_up_limit: self.warm_up_limit,
+            longest_wait_for_names: jmx.map_or(0, |jmx| 2 * jmx.interval + FIRST_POLL_TIME),
+            budget_cores: jmx.map_or(0.0, |jmx| jmx.overhead_budget),
+            unwanted: optional_topics.into_iter().filter(|(_, is_wanted)| !is_wanted).map(|(topic, _)| topic).collect(),
+        };
+        let lookalikes = role::lookalikes(|flag| target.launch.has_flag(flag), target.is_jdk8());
+        JvmState::new(setup, ThreadTable::new(&target.process_name, lookalikes, self.limits), clock::now())
+    }
+
+    fn pace(&self) -> Pace {
+        match self.recording {
+            _ if self.whole_run => Pace::for_whole_run(self.interval),
+            Some(_) => Pace::for_timeline(self.interval),
+            None => Pace::for_metrics(self.interval),
+        }
+    }
+}
+
+/// Lists the JVM in `fleet`, and starts the thread that watches it.
+pub fn start(jvm: Discovered, options: &WatchOptions, fleet: &Arc<Fleet>) -> io::Result<JoinHandle<()>> {
+    let Discovered { target, identity } = jvm;
+    let span = error_span!("target", jvm = &*identity.name, pid = identity.pid());
+    let observed = Arc::new(Observed::new(identity));
+    let (outbox, inbox) = mpsc::channel();
+    let groups = source::active(&target, &options.sources, &observed.stop, &outbox)?;
+    let new_worker = |sources| WorkerThread::new(Worker::new(sources, clock::monotonic(), outbox.clone()));
+    let mut workers: Vec<_> = groups.into_iter().map(new_worker).collect();
+    let mut sampler = Sampler::new(Parts {
+        clock: clock::monotonic(),
+        sources: source::passive(&target)?,
+        state: options.new_state(&target, observed.identity.clone()),
+        has_ended: Box::new(move || target.has_ended()),
+        pace: options.pace(),
+        recorder: options.recording.clone().map(|recording| Recorder::new(observed.clone(), recording)),
+        observed: observed.clone(),
+    });
+
+    let listing = fleet.list(observed.clone());
+    let watch = move || {
+        // With no worker, this sender alone keeps the channel open, and so its timeouts working.
+        let _held = (span.enter(), outbox);
+        info!("watching the JVM");
+        let outcome = catch_unwind(AssertUnwindSafe(|| run(&mut sampler, &mut workers, &inbox)));
+        workers.iter().for_each(WorkerThread::stop);
+        if outcome.is_err() {
+            error!("watching the JVM failed; it is taken up again in {REST_AFTER_PANIC:?}");
+            observed.stop.sleep(REST_AFTER_PANIC);
+        }
+        drop(listing);
+        info!("no longer watching the JVM");
+        workers.into_iter().for_each(WorkerThread::join);
+    };
+    Builder::new().name("sampler".into()).spawn(watch).map_err(spawn_error)
+}
+
+fn run(sampler: &mut Sampler, workers: &mut [WorkerThread], inbox: &Receiver<(Source, Report)>) {
+    loop {
+        for (source, report) in inbox.try_iter() {
+            sampler.receive(source, report);
+        }
+        let Some(next_round) = sampler.step() else { return };
+        for worker in workers.iter_mut() {
+            for (source, report) in worker.supervise(sampler.needs(), clock::now()) {
+                sampler.receive(source, report);
+            }
+        }
+        if let Ok((source, report)) = inbox.recv_timeout(clock::until(next_round)) {
+            sampler.receive(source, report);
+        }
+    }
+}

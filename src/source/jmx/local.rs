@@ -1,0 +1,23 @@
+//! The one way from a JVM on this machine to a JMX session, for the daemon and the commands alike.
+
+use std::path::Path;
+
+use super::runtime::Bridge;
+use super::session::Session;
+use crate::attach::{Attacher, agent};
+use crate::clock;
+use crate::problem::Problem;
+
+/// Connects to the JVM's management agent, and starts that if need be. `address` is that of a session which has just
+/// ended without a fault; any other is asked for afresh.
+pub fn connect(attacher: &Attacher, java_home: Option<&Path>, address: Option<String>) -> Result<Session, Problem> {
+    // The JVM is not signalled, and no agent is started, before it is certain that jvmtap can use one.
+    let prepare = || {
+        agent::is_usable(&attacher.target)?;
+        attacher.may_disturb()?;
+        Bridge::get(java_home)
+    };
+    let bridge = prepare().inspect_err(|problem| attacher.explain_unused(problem))?;
+    let address = address.map_or_else(|| agent::address(attacher), Ok)?;
+    Session::open(Box::new(bridge), clock::monotonic(), address)
+}

@@ -1,0 +1,317 @@
+//! What JMX is asked and when, within the overhead budget: a poll every interval, and between polls GC notifications
+//! and stack samples where they are needed.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tracing::info;
+
+use super::beans::BeanReader;
+use super::budget::{NotificationBudget, PollBudget};
+use super::local;
+use super::notifications::Subscription;
+use super::session::Session;
+use super::stacks::StackSampler;
+use super::threads::ThreadReader;
+use crate::attach::Attacher;
+use crate::clock::{self, SharedClock};
+use crate::model::fact::{Effect, Fact, Polling, Report, Topic};
+use crate::model::needs::Needs;
+use crate::model::ranking::Source;
+use crate::model::{MILLISECOND, Nanos, SECOND, collectors};
+use crate::problem::{Problem, Reason};
+use crate::source::interface::{ActiveSource, Reporter};
+use crate::target::tasks::Tasks;
+
+/// How long a poll's facts outlast the time of the next poll, which may be slow or be put off.
+const GRACE: Nanos = 60 * SECOND;
+/// A session that has been idle for longer is replaced. The target drops it after two minutes.
+const LONGEST_IDLE: Nanos = 100 * SECOND;
+const STACK_PACE: Nanos = SECOND;
+/// The least time between reads of the collectors' totals outside polls.
+const TOTALS_PACE: Nanos = 1500 * MILLISECOND;
+
+#[derive(Clone)]
+pub struct JmxOptions {
+    pub interval: Nanos,
+    /// In cores, for each target.
+    pub overhead_budget: f64,
+    /// Whether a timeline waits for the pauses, so that they are wanted promptly.
+    pub feeds_timeline: bool,
+    pub java_home: Option<PathBuf>,
+}
+
+/// The JVM at the other end.
+pub trait Peer: Send {
+    /// See [`local::connect`].
+    fn connect(&self, address: Option<String>) -> Result<Session, Problem>;
+    fn is_stopped(&self) -> bool;
+    fn stack_sampler(&self) -> StackSampler;
+}
+
+struct LocalPeer {
+    attacher: Arc<Attacher>,
+    java_home: Option<PathBuf>,
+}
+
+impl Peer for LocalPeer {
+    fn connect(&self, address: Option<String>) -> Result<Session, Problem> {
+        local::connect(&self.attacher, self.java_home.as_deref(), address)
+    }
+
+    fn is_stopped(&self) -> bool {
+        self.attacher.target.is_stopped() == Some(true)
+    }
+
+    fn stack_sampler(&self) -> StackSampler {
+        StackSampler::new(&self.attacher.target)
+    }
+}
+
+/// What belongs to one session, and goes with it.
+struct Connection {
+    session: Session,
+    beans: BeanReader,
+    /// The collectors' beans that `subscription` is to.
+    subscribed: Vec<String>,
+    subscription: Option<Subscription>,
+    stacks: Option<StackSampler>,
+    next_stacks: Nanos,
+    next_totals: Nanos,
+    /// Whether the last poll read what the counters file would have.
+    has_activity: bool,
+}
+
+pub struct JmxSource {
+    peer: Box<dyn Peer>,
+    clock: SharedClock,
+    tasks: Tasks,
+    feeds_timeline: bool,
+    polls: PollBudget,
+    notifications: NotificationBudget,
+    threads: ThreadReader,
+    connection: Option<Connection>,
+    facts_expire_at: Nanos,
+}
+
+impl JmxSource {
+    pub fn local(attacher: Arc<Attacher>, options: &JmxOptions) -> io::Result<Self> {
+        let tasks = Tasks::open(&attacher.target.process)?;
+        let peer = LocalPeer { attacher, java_home: options.java_home.clone() };
+        Ok(Self::new(Box::new(peer), tasks, clock::monotonic(), options))
+    }
+
+    pub fn new(peer: Box<dyn Peer>, tasks: Tasks, clock: SharedClock, options: &JmxOptions) -> Self {
+        let now = clock.now();
+        Self {
+            peer,
+            clock,
+            tasks,
+            feeds_timeline: options.feeds_timeline,
+            polls: PollBudget::new(options.overhead_budget, options.interval, now),
+            notifications: NotificationBudget::new(options.overhead_budget, now),
+            threads: ThreadReader::default(),
+            connection: None,
+            facts_expire_at: now,
+        }
+    }
+
+    /// Opens a session, subscribes if need be, and polls. The source counts as down until a poll has finished.
+    fn connect(&mut self, address: Option<String>, needs: &Needs, report: Reporter<'_>) -> Result<Connection, Problem> {
+        let session = self.peer.connect(address)?;
+        if self.polls.has_polled() {
+            // The target may serve this session with a thread whose clock has been paid for already.
+            session.take_cost()?;
+        }
+        let beans = BeanReader::list(&session)?;
+        let subscribed = self.beans_to_subscribe_to(&beans, needs);
+        let now = self.clock.now();
+        let mut connection = Connection {
+            subscription: if subscribed.is_empty() { None } else { Some(Subscription::start(&session, &subscribed)?) },
+            stacks: needs.wants(Source::Jmx, Topic::Stacks).then(|| self.peer.stack_sampler()),
+            session,
+            beans,
+            subscribed,
+            next_stacks: now,
+            next_totals: now,
+            has_activity: false,
+        };
+        if connection.subscription.is_some() {
+            self.notifications.begin(needs.notification_cpu, now);
+        }
+        self.poll(&mut connection, PollTotals::Always, needs, report)?;
+        Ok(connection)
+    }
+
+    fn beans_to_subscribe_to(&self, beans: &BeanReader, needs: &Needs) -> Vec<String> {
+        let is_needed = |name: &str| {
+            (needs.wants(Source::Jmx, Topic::Pauses) && collectors::pause_bean(name).is_some())
+                || (needs.wants(Source::Jmx, Topic::Cycles) && collectors::is_cycle_bean(name))
+        };
+        if self.notifications.is_backing_off() { Vec::new() } else { beans.collector_beans(is_needed) }
+    }
+
+    /// Whether the session must make way for a new one. Only closing it makes the target stop building notifications.
+    fn is_outdated(&self, connection: &Connection, needs: &Needs) -> bool {
+        let now = self.clock.now();
+        let is_over_budget = connection.subscription.is_some() && self.notifications.is_backing_off();
+        let needs_other_beans = connection.subscribed != self.beans_to_subscribe_to(&connection.beans, needs);
+        let has_timed_out = connection.session.idle_for() > LONGEST_IDLE && now >= self.next_poll(connection, needs);
+        is_over_budget || has_timed_out || (needs_other_beans && now >= self.polls.affordable_at())
+    }
+
+    /// A poll is brought forward when JMX has to stand in for another source.
+    fn next_poll(&self, connection: &Connection, needs: &Needs) -> Nanos {
+        let lacks_activity = needs.wants(Source::Jmx, Topic::Activity) && !connection.has_activity;
+        let needs_other_beans = connection.subscribed != self.beans_to_subscribe_to(&connection.beans, needs);
+        if lacks_activity || needs_other_beans { self.polls.affordable_at() } else { self.polls.next_poll() }
+    }
+
+    fn poll(
+        &mut self,
+        connection: &mut Connection,
+        totals: PollTotals,
+        needs: &Needs,
+        report: Reporter<'_>,
+    ) -> Result<(), Problem> {
+        if self.peer.is_stopped() {
+            return Err(Reason::Stopped.into());
+        }
+        let session = &connection.session;
+        let thread_counts = self.threads.poll(session, &self.tasks, self.polls.allowance(self.clock.now()))?;
+        let (mut facts, collections) = connection.beans.read(session, needs, thread_counts)?;
+        connection.has_activity = needs.wants(Source::Jmx, Topic::Activity);
+        self.notifications.note_collections(collections.count(), collections.read_at);
+        if totals == PollTotals::Always || !connection.is_subscribed_to_pauses() {
+            facts.extend(collections.as_pauses());
+        }
+        let cost = self.polls.pay_for_poll(session.take_cost()?, self.clock.now());
+
+        let limited = self.threads.cut_short || self.notifications.is_backing_off() || self.polls.is_late();
+        facts.push(Fact::Polling(Polling { limited, subscribed: connection.subscription.is_some() }));
+        facts.push(Fact::JavaThreads(Arc::new(self.threads.java.clone())));
+        self.facts_expire_at = self.polls.next_poll() + GRACE;
+        report(Report { effects: vec![cost, Effect::PollFinished], ..Report::up(facts, self.facts_expire_at) });
+        Ok(())
+    }
+
+    /// Samples stacks with what the polls leave of the budget. Returns when to try again.
+    fn sample_stacks(&mut self, connection: &mut Connection, report: Reporter<'_>) -> Result<Option<Nanos>, Problem> {
+        let Some(stacks) = &mut connection.stacks else { return Ok(None) };
+        if self.clock.now() >= connection.next_stacks.max(self.polls.affordable_at()) && !self.peer.is_stopped() {
+            let samples = stacks.sample(&connection.session, &self.tasks, &self.threads.java)?;
+            connection.next_stacks = stacks.earliest().max(self.clock.now() + STACK_PACE);
+            self.tell(vec![Fact::Stacks(samples)], connection.session.take_cost()?, report);
+        }
+        Ok(Some(self.clock.now() + STACK_PACE))
+    }
+
+    /// Reads the collectors' totals where they make up for missed notifications, or stand in for them on a timeline.
+    /// Returns when to do so again.
+    fn read_totals(
+        &mut self,
+        connection: &mut Connection,
+        needs: &Needs,
+        report: Reporter<'_>,
+    ) -> Result<Option<Nanos>, Problem> {
+        let stands_in =
+            self.feeds_timeline && self.notifications.is_backing_off() && needs.wants(Source::Jmx, Topic::Pauses);
+        if !stands_in && !needs.pause_totals {
+            return Ok(None);
+        }
+        let due = |source: &Self, connection: &Connection| connection.next_totals.max(source.polls.affordable_at());
+        if self.clock.now() >= due(self, connection) {
+            let totals = connection.beans.read_collectors(&connection.session)?;
+            self.tell(Vec::from_iter(totals.as_pauses()), connection.session.take_cost()?, report);
+            connection.next_totals = self.clock.now() + TOTALS_PACE;
+        }
+        Ok(Some(due(self, connection)))
+    }
+
+    /// Waits for notifications, at most until `until`. Returns when to wait for more.
+    fn fetch_notifications(
+        &mut self,
+        connection: &mut Connection,
+        until: Nanos,
+        needs: &Needs,
+        report: Reporter<'_>,
+    ) -> Result<Option<Nanos>, Problem> {
+        let labels = connection.pause_labels();
+        let Some(subscription) = &mut connection.subscription else { return Ok(None) };
+        let session = &connection.session;
+        let fetched = subscription.fetch(session, until, self.feeds_timeline)?;
+        let (count, next_fetch, some_were_lost) = (fetched.collections.len(), fetched.next_fetch, fetched.lost);
+        let mut facts = fetched.into_facts(labels);
+        if some_were_lost {
+            facts.extend(connection.beans.read_collectors(session)?.as_pauses());
+        }
+        report(Report::facts(facts, self.facts_expire_at));
+
+        if self.notifications.note_fetch(count, self.clock.now()) {
+            let serving_cost = session.take_cost()?;
+            let building_cost = self.notifications.pay(serving_cost, needs.notification_cpu, self.clock.now());
+            self.tell(Vec::new(), serving_cost, report);
+            self.polls.pay(building_cost, self.clock.now());
+        }
+        if self.notifications.is_backing_off() {
+            info!(
+                "GC notifications cost the JVM more than --overhead-budget allows; pauses now come from totals, and are not exact"
+            );
+            // Their grace was a one-time cost, and polls must now stand in for them.
+            self.polls.forgive_debt();
+            return Ok(Some(self.clock.now()));
+        }
+        Ok(Some(next_fetch))
+    }
+
+    /// Reports facts from between polls, and pays what they cost.
+    fn tell(&mut self, facts: Vec<Fact>, cost: Nanos, report: Reporter<'_>) {
+        self.polls.pay(cost, self.clock.now());
+        report(Report { effects: vec![Effect::Spent(cost)], ..Report::facts(facts, self.facts_expire_at) });
+    }
+}
+
+impl ActiveSource for JmxSource {
+    fn step(&mut self, needs: &Needs, report: Reporter<'_>) -> Result<Nanos, Problem> {
+        // The connection is put back only at the end, so that a failure or a panic closes it and forgets its address.
+        let mut connection = match self.connection.take() {
+            Some(outdated) if self.is_outdated(&outdated, needs) => {
+                let address = outdated.session.address.clone();
+                drop(outdated);
+                self.connect(Some(address), needs, report)?
+            }
+            Some(connection) => connection,
+            None => self.connect(None, needs, report)?,
+        };
+        if self.clock.now() >= self.next_poll(&connection, needs) {
+            self.poll(&mut connection, PollTotals::UnlessNotified, needs, report)?;
+        }
+        let next_stacks = self.sample_stacks(&mut connection, report)?;
+        let next_totals = self.read_totals(&mut connection, needs, report)?;
+        let next_work =
+            [next_stacks, next_totals].into_iter().flatten().fold(self.next_poll(&connection, needs), Nanos::min);
+        let next_fetch = self.fetch_notifications(&mut connection, next_work, needs, report)?;
+        self.connection = Some(connection);
+        Ok(next_fetch.map_or(next_work, |next_fetch| next_fetch.min(next_work)))
+    }
+}
+
+/// Whether a poll's totals count as pauses. They would take the exact places from those whose notifications are still
+/// on their way, but a new subscription needs a count to begin from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum PollTotals {
+    Always,
+    UnlessNotified,
+}
+
+impl Connection {
+    /// The labels of the pauses that come as notifications.
+    fn pause_labels(&self) -> Vec<&'static str> {
+        self.beans.pause_labels_among(&self.subscribed)
+    }
+
+    fn is_subscribed_to_pauses(&self) -> bool {
+        !self.pause_labels().is_empty()
+    }
+}

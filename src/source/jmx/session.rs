@@ -1,0 +1,151 @@
+//! One connection to a JVM's connector, and what it has cost that JVM.
+
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+
+use crate::clock::{self, SharedClock};
+use crate::model::{MILLISECOND, Nanos};
+use crate::problem::{Problem, Reason};
+
+/// Carries a request of lines to the bridge, and its JSON reply back.
+pub trait Transport: Send {
+    fn call(&self, request: &str) -> Result<String, Problem>;
+}
+
+/// An exception, as `Failure.java` has sorted it.
+#[derive(Deserialize)]
+struct Failure {
+    kind: String,
+    message: String,
+}
+
+impl From<Failure> for Problem {
+    fn from(Failure { kind, message }: Failure) -> Self {
+        let reason = match kind.as_str() {
+            "refused" => Reason::Refused,
+            "hung" => Reason::Unreachable,
+            "lost" => Reason::ConnectionLost,
+            "reply" => Reason::UnusableReply,
+            "shortage" => Reason::OwnShortage,
+            _ => Reason::Unexpected,
+        };
+        reason.because(message)
+    }
+}
+
+pub struct Session {
+    transport: Box<dyn Transport>,
+    clock: SharedClock,
+    pub address: String,
+    key: u64,
+    /// Whether the last call was answered.
+    answers: Cell<bool>,
+    last_call: Cell<Nanos>,
+    /// The clock of the target's thread that serves this connection, when its cost was last taken.
+    paid_until: Cell<Nanos>,
+    /// How long the target has taken over its answers since then.
+    waited: Cell<Nanos>,
+}
+
+impl Session {
+    pub fn open(transport: Box<dyn Transport>, clock: SharedClock, address: String) -> Result<Self, Problem> {
+        static NEXT_KEY: AtomicU64 = AtomicU64::new(0);
+        let session = Self {
+            transport,
+            key: NEXT_KEY.fetch_add(1, Ordering::Relaxed),
+            address,
+            answers: Cell::new(true),
+            last_call: Cell::new(clock.now()),
+            paid_until: Cell::new(0),
+            waited: Cell::new(0),
+            clock,
+        };
+        session.wait_for::<IgnoredAny>(&["open", &session.address])?;
+        Ok(session)
+    }
+
+    pub fn now(&self) -> Nanos {
+        self.clock.now()
+    }
+
+    pub fn idle_for(&self) -> Nanos {
+        self.now() - self.last_call.get()
+    }
+
+    /// CPU that the target has spent on this connection since [`Self::take_cost`].
+    pub fn unpaid_cost(&self) -> Result<Nanos, Problem> {
+        self.read_cost().map(|(cost, _)| cost)
+    }
+
+    pub fn take_cost(&self) -> Result<Nanos, Problem> {
+        let (cost, serving_clock) = self.read_cost()?;
+        self.paid_until.set(serving_clock.unwrap_or(self.paid_until.get() + cost));
+        self.waited.set(0);
+        Ok(cost)
+    }
+
+    pub fn attributes<T: DeserializeOwned>(&self, bean: &str, names: &str) -> Result<T, Problem> {
+        self.call(&["get", bean, names])
+    }
+
+    /// Makes a call that keeps the target busy until it answers.
+    pub fn call<T: DeserializeOwned>(&self, request: &[&str]) -> Result<T, Problem> {
+        let (began, own_cpu) = (self.now(), clock::own_thread_cpu());
+        let reply = self.wait_for(request);
+        let waited = (self.now() - began).saturating_sub(clock::own_thread_cpu() - own_cpu);
+        self.waited.set(self.waited.get() + waited);
+        reply
+    }
+
+    /// Makes a call whose length says nothing of its cost.
+    pub fn wait_for<T: DeserializeOwned>(&self, request: &[&str]) -> Result<T, Problem> {
+        let parse = |reply: String| match serde_json::from_str::<Result<T, Failure>>(&reply) {
+            Ok(outcome) => Ok(outcome?),
+            Err(error) => Err(Reason::UnusableReply.because(error)),
+        };
+        let reply = self.transport.call(&format!("{}\n{}", self.key, request.join("\n"))).and_then(parse);
+        self.answers.set(reply.is_ok());
+        self.last_call.set(self.now());
+        reply
+    }
+
+    /// The unpaid cost, and the serving thread's clock. An application can switch that clock off. The time waited then
+    /// stands in, which is an upper bound: one thread cannot use more CPU than its calls lasted.
+    fn read_cost(&self) -> Result<(Nanos, Option<Nanos>), Problem> {
+        let reply: HashMap<String, Figure> = self.attributes("java.lang:type=Threading", "CurrentThreadCpuTime")?;
+        Ok(match reply.values().next().and_then(|clock| clock.0) {
+            // A clock that fell is that of a new thread, serving a new socket.
+            Some(clock) => {
+                (clock.checked_sub(self.paid_until.get()).unwrap_or(clock.min(self.waited.get())), Some(clock))
+            }
+            None => (self.waited.get(), None),
+        })
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.wait_for::<IgnoredAny>(&["close", &self.answers.get().to_string()]).ok();
+    }
+}
+
+/// A number from a bean, where a negative one means that it is not known.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(from = "Option<i64>")]
+pub struct Figure(pub Option<u64>);
+
+impl From<Option<i64>> for Figure {
+    fn from(value: Option<i64>) -> Self {
+        Self(value.and_then(|value| value.try_into().ok()))
+    }
+}
+
+impl Figure {
+    pub fn millis_as_nanos(self) -> Option<Nanos> {
+        self.0?.checked_mul(MILLISECOND)
+    }
+}

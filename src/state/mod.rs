@@ -1,0 +1,311 @@
+//! The core: one JVM's state. Facts and the time go in; snapshots, timeline events and needs come out. It does no I/O.
+
+mod cpu;
+mod facts;
+mod gc_total;
+mod pause_tally;
+mod pauses;
+#[cfg(test)]
+mod tests;
+mod vm_share;
+mod warm_up;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use strum::IntoEnumIterator;
+
+use self::cpu::{Clocks, CpuAccount};
+use self::facts::{Facts, best};
+use self::pauses::PauseArbiter;
+use self::vm_share::VmShare;
+use self::warm_up::WarmUp;
+use crate::model::Nanos;
+use crate::model::fact::{Fact, Report, Topic};
+use crate::model::identity::Identity;
+use crate::model::needs::Needs;
+use crate::model::ranking::{Source, ranking};
+use crate::model::reading::{Activity, RuntimeInfo};
+use crate::model::snapshot::Snapshot;
+use crate::model::status::Status;
+use crate::model::threads::busiest::BusyThread;
+use crate::model::threads::table::{ThreadReport, ThreadTable};
+use crate::model::timeline::Progress;
+use crate::problem::{Class, Reason};
+
+/// What is fixed for one JVM's state.
+#[derive(Clone, Default)]
+pub struct Setup {
+    pub identity: Arc<Identity>,
+    pub jvm_started: Nanos,
+    /// Whether the VM thread may collect while no worker runs, as in the full collections of CMS and of G1 on JDK 8.
+    pub vm_thread_collects_alone: bool,
+    pub warm_up_limit: Nanos,
+    /// How long a thread's CPU may wait for its full name.
+    pub longest_wait_for_names: Nanos,
+    pub budget_cores: f64,
+    /// Topics that nothing would show, so that no source is asked for them.
+    pub unwanted: Vec<Topic>,
+}
+
+pub struct JvmState {
+    setup: Setup,
+    facts: Facts,
+    statuses: BTreeMap<Source, Status>,
+    threads: ThreadTable,
+    thread_report: Arc<ThreadReport>,
+    cpu: CpuAccount,
+    pauses: PauseArbiter,
+    process_cpu: Nanos,
+    activity: Activity,
+    /// Kept once it is known, because it cannot change while the JVM lives.
+    runtime: Option<RuntimeInfo>,
+    /// What has come since [`Self::settle`] last ran.
+    arrived: Arrived,
+    /// Whether facts about threads wait for a scan, which brings in the tasks that they name.
+    awaits_scan: bool,
+    /// What [`Self::take_progress`] will return, but for the pauses.
+    progress: Progress,
+}
+
+#[derive(Default)]
+struct Arrived {
+    clocks: bool,
+    scan: bool,
+}
+
+impl JvmState {
+    pub fn new(setup: Setup, threads: ThreadTable, now: Nanos) -> Self {
+        let warm_up = WarmUp::new(setup.jvm_started, setup.warm_up_limit, now);
+        Self {
+            cpu: CpuAccount::new(VmShare::new(setup.vm_thread_collects_alone), warm_up, setup.budget_cores),
+            setup,
+            facts: Facts::default(),
+            statuses: BTreeMap::new(),
+            threads,
+            thread_report: Arc::default(),
+            pauses: PauseArbiter::default(),
+            process_cpu: 0,
+            activity: Activity::default(),
+            runtime: None,
+            arrived: Arrived::default(),
+            awaits_scan: false,
+            progress: Progress::default(),
+        }
+    }
+
+    /// Takes a source's report. Reports may come in any order.
+    pub fn apply(&mut self, source: Source, report: Report, now: Nanos) {
+        if let Some(status) = report.status {
+            if !status.is_up() {
+                self.facts.withdraw(source);
+            }
+            self.statuses.insert(source, status);
+        }
+        for effect in report.effects {
+            self.cpu.note(effect, now);
+        }
+        for fact in report.facts {
+            self.take_in(source, fact, report.expires_at, now);
+        }
+    }
+
+    /// Everything that is known at `now`.
+    pub fn snapshot(&mut self, now: Nanos) -> Snapshot {
+        self.settle(now);
+        let facts = &self.facts;
+        let is_current = |topic: Topic| facts.supplier(topic, now).is_some();
+        let knows_roles = is_current(Topic::ThreadClocks) && self.threads.role_clocks().is_some();
+        let stopped = best!(facts, Stopped, now).flatten();
+        Snapshot {
+            identity: self.setup.identity.clone(),
+            taken_at: now,
+            sources: self.statuses_as_shown(stopped == Some(true), now),
+            stopped,
+            process_cpu: is_current(Topic::ProcessCpu).then_some(self.process_cpu),
+            gc_cpu: self.cpu.gc(best!(facts, GcCpu, now).flatten().is_some(), knows_roles),
+            components: self.cpu.components().filter(|_| knows_roles),
+            pauses: self.pauses.histograms(),
+            pauses_incomplete: self.pauses.is_incomplete(),
+            collections: match facts.best(Topic::Collections, now) {
+                Some(Fact::Collections { collectors, .. }) => collectors.clone(),
+                _ => Arc::default(),
+            },
+            safepoints: best!(facts, Safepoints, now),
+            activity: if is_current(Topic::Activity) { self.activity } else { Activity::default() },
+            runtime: self.runtime.clone(),
+            process: best!(facts, Process, now).unwrap_or_default(),
+            cgroup: best!(facts, CpuLimit, now).unwrap_or_default(),
+            threads: if is_current(Topic::ThreadClocks) { self.thread_report.clone() } else { Arc::default() },
+            heap: best!(facts, Heap, now),
+            non_heap: best!(facts, NonHeap, now),
+            buffers: best!(facts, Buffers, now).unwrap_or_default(),
+            pending_finalization: best!(facts, PendingFinalization, now).flatten(),
+            warm_up_work: best!(facts, WarmUpWork, now).unwrap_or_default(),
+            warming_up: self.cpu.warming_up().filter(|_| knows_roles),
+            polling: best!(facts, Polling, now).unwrap_or_default(),
+            overhead: self.cpu.overhead(),
+        }
+    }
+
+    /// What has happened since the last call, for the timeline.
+    pub fn take_progress(&mut self, now: Nanos) -> Progress {
+        self.settle(now);
+        let follows_stops = self.facts.supplier(Topic::Stops, now).is_some();
+        Progress { pauses: self.pauses.take_new(), follows_stops, ..std::mem::take(&mut self.progress) }
+    }
+
+    /// The application's threads that used most CPU since the last call, each with that amount.
+    pub fn take_busiest_threads(&mut self, limit: usize) -> Vec<BusyThread> {
+        self.threads.take_busiest_since_last_call(limit)
+    }
+
+    /// What each source should supply: the topics for which no better one does.
+    pub fn needs(&mut self, now: Nanos) -> Needs {
+        self.settle(now);
+        let mut needs = Needs {
+            pause_totals: self.pauses.needs_totals(),
+            runtime_tasks: self.threads.runtime_tids(),
+            named_tasks: self.threads.named_tids(),
+            notification_cpu: self.cpu.overhead().notifications,
+            ..Needs::default()
+        };
+        for topic in Topic::iter().filter(|&topic| self.is_wanted(topic)) {
+            let supplier = self.supplier(topic, now);
+            for &source in ranking(topic) {
+                needs.topics.insert((source, topic));
+                if Some(source) == supplier {
+                    break;
+                }
+            }
+        }
+        needs
+    }
+
+    /// The source that is believed about `topic`.
+    pub fn supplier(&self, topic: Topic, now: Nanos) -> Option<Source> {
+        self.facts.supplier(topic, now)
+    }
+
+    /// Whether facts have come that can be used only after a scan of all threads.
+    pub fn needs_scan(&self) -> bool {
+        self.awaits_scan
+    }
+
+    pub fn status_of(&self, source: Source) -> Option<&Status> {
+        self.statuses.get(&source)
+    }
+
+    pub fn is_in_pause(&self) -> bool {
+        self.pauses.is_in_pause()
+    }
+
+    fn is_wanted(&self, topic: Topic) -> bool {
+        match topic {
+            Topic::Runtime => self.runtime.is_none(),
+            Topic::ThreadNames => self.threads.role_clocks().is_none(),
+            topic => !self.setup.unwanted.contains(&topic),
+        }
+    }
+
+    /// Uses up a fact that tells of events, and keeps one that tells of a state.
+    fn take_in(&mut self, source: Source, fact: Fact, expires_at: Nanos, now: Nanos) {
+        let topic = Topic::from(&fact);
+        self.facts.put(source, topic, None, expires_at);
+        self.awaits_scan |= matches!(topic, Topic::JavaThreads | Topic::ThreadNames | Topic::GcCpu);
+        match fact {
+            Fact::ThreadClocks(clocks) => {
+                self.arrived.clocks = true;
+                self.arrived.scan |= clocks.is_scan;
+                self.awaits_scan &= !clocks.is_scan;
+                self.threads.add_clocks(clocks.changed, &clocks.ended, clocks.unseen, now);
+            }
+            Fact::Pauses(pauses) => self.pauses.add(source, pauses, self.facts.supplier(topic, now)),
+            Fact::Stops(stops) => self.progress.stops.push(stops),
+            Fact::Cycles(cycles) => self.progress.cycles.extend(cycles),
+            Fact::Stacks(samples) => self.progress.stacks.extend(samples),
+            state => self.facts.put(source, topic, Some(state), expires_at),
+        }
+    }
+
+    /// Does the accounting that depends on several facts, in the one order that is right. Every output begins with it.
+    fn settle(&mut self, now: Nanos) {
+        self.facts.set_jvm_stopped(best!(self.facts, Stopped, now).flatten() == Some(true));
+        self.pauses.follow(self.facts.supplier(Topic::Pauses, now));
+        self.cpu.set_subscribed(best!(self.facts, Polling, now).is_some_and(|polling| polling.subscribed));
+        self.awaits_scan &= self.facts.supplier(Topic::ThreadClocks, now).is_some();
+        if let Some(Fact::Activity(activity)) = self.facts.take_new(Topic::Activity, now) {
+            self.activity = activity.no_lower_than(self.activity);
+        }
+        if let Some(Fact::Runtime(runtime)) = self.facts.take_new(Topic::Runtime, now) {
+            self.runtime = Some(runtime.clone());
+        }
+
+        let arrived = std::mem::take(&mut self.arrived);
+        let names_changed = !self.awaits_scan && self.name_threads(now);
+        self.account_cpu(arrived.clocks, now);
+        if !self.awaits_scan {
+            self.correct_gc_cpu(now);
+        }
+        if arrived.scan || names_changed {
+            let hold_after = self.expects_names().then(|| now.saturating_sub(self.setup.longest_wait_for_names));
+            self.thread_report = Arc::new(self.threads.report(now, hold_after));
+        }
+    }
+
+    /// Gives the kernel's tasks their Java names and states. Returns whether those have changed.
+    fn name_threads(&mut self, now: Nanos) -> bool {
+        if let Some(Fact::ThreadNames(names)) = self.facts.take_new(Topic::ThreadNames, now) {
+            self.threads.name_from_dump(names);
+        }
+        self.threads.set_java_threads(best!(self.facts, JavaThreads, now))
+    }
+
+    fn account_cpu(&mut self, has_new_clocks: bool, now: Nanos) {
+        let process = match self.facts.take_new(Topic::ProcessCpu, now) {
+            Some(&Fact::ProcessCpu(cpu)) => Some(cpu.max(self.process_cpu)),
+            _ => None,
+        };
+        self.process_cpu = process.unwrap_or(self.process_cpu);
+        if has_new_clocks {
+            let operations = best!(self.facts, VmOperations, now);
+            let clocks = Clocks { roles: self.threads.role_clocks(), operations, process };
+            self.progress.cpu.extend(self.cpu.advance(clocks, now));
+        }
+    }
+
+    /// Corrects the threads' GC CPU by what the JVM itself says.
+    fn correct_gc_cpu(&mut self, now: Nanos) {
+        if let Some(&Fact::GcCpu(Some(jvms_own))) = self.facts.take_new(Topic::GcCpu, now) {
+            self.cpu.anchor_gc(jvms_own);
+        }
+        let lacks_operations = self.facts.supplier(Topic::VmOperations, now).is_none();
+        if let Some(Fact::Collections { collectors, as_of }) = self.facts.take_new(Topic::Collections, now)
+            && lacks_operations
+            && !collectors.is_empty()
+        {
+            self.cpu.cap_vm_share(collectors.iter().map(|totals| totals.time).fold(0, Nanos::saturating_add), *as_of);
+        }
+    }
+
+    /// Whether a source of full thread names works, or soon will.
+    fn expects_names(&self) -> bool {
+        let mut statuses = ranking(Topic::JavaThreads).iter().filter_map(|source| self.statuses.get(source));
+        statuses.any(|status| status.is_up() || status.is_starting())
+    }
+
+    /// The sources' own statuses, overruled by what only the core knows.
+    fn statuses_as_shown(&self, jvm_is_stopped: bool, now: Nanos) -> BTreeMap<Source, Status> {
+        let mut statuses = self.statuses.clone();
+        if let Some(source) = self.supplier(Topic::ThreadClocks, now).filter(|_| self.threads.role_clocks().is_none()) {
+            statuses.insert(source, Status::Limited(Reason::ThreadsUnnamed.into()));
+        }
+        for (_, status) in statuses.iter_mut().filter(|(source, _)| jvm_is_stopped && source.needs_running_jvm()) {
+            let class = status.problem().map(|problem| problem.reason.class());
+            if !matches!(class, Some(Class::Chosen | Class::Lasting | Class::Final)) {
+                *status = Status::Down(Reason::Stopped.into());
+            }
+        }
+        statuses
+    }
+}

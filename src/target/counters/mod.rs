@@ -1,0 +1,216 @@
+//! The HotSpot counters file (`hsperfdata`). It is read, not mapped: a mapping would crash jvmtap if the file shrank.
+
+pub mod format;
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+use self::format::Index;
+use super::Target;
+use super::mapped::MappedFiles;
+use crate::clock;
+use crate::model::reading::{Activity, CollectorCounters, Counters, RuntimeInfo, Safepoints, WarmUpWork};
+use crate::model::timeline::origin::Origin;
+use crate::model::{MILLISECOND, Nanos, SECOND};
+use crate::problem::{Problem, Reason};
+use crate::text::clean;
+
+/// The most that `-XX:PerfDataMemorySize` allows.
+const MAX_BYTES: u64 = 2 << 20;
+const COLLECTOR_SLOTS: usize = 3;
+
+pub struct CountersFile {
+    file: File,
+    bytes: Vec<u8>,
+    index: Index,
+    /// The counters that change as a pause begins or ends, in the file's order.
+    pause_marks: Vec<Range<usize>>,
+    origin: Option<Origin>,
+}
+
+fn damaged(error: impl std::fmt::Display) -> Problem {
+    Reason::InvalidCountersFile.because(error)
+}
+
+fn failed(error: io::Error) -> Problem {
+    Reason::InvalidCountersFile.if_proved_by(&[io::ErrorKind::InvalidData, io::ErrorKind::UnexpectedEof], error)
+}
+
+/// Where the JVM's counters file is now, or why it has none.
+fn locate(target: &Target) -> Result<PathBuf, Problem> {
+    target.mapped.as_ref().ok_or(Reason::PermissionDenied)?;
+    let mapped = MappedFiles::read(&target.process)?;
+    match mapped.counters {
+        Some(path) => Ok(path),
+        None if mapped.counters_deleted => Err(Reason::CountersFileDeleted.into()),
+        None if target.launch.has_flag("PerfDisableSharedMem") => {
+            Err(Reason::CountersFileOff.because("-XX:+PerfDisableSharedMem"))
+        }
+        None if target.launch.flag("UsePerfData") == Some(false) => {
+            Err(Reason::CountersFileOff.because("-XX:-UsePerfData"))
+        }
+        None => Err(Reason::NoCountersFile.into()),
+    }
+}
+
+fn collector_key(slot: usize, field: &str) -> String {
+    format!("sun.gc.collector.{slot}.{field}")
+}
+
+impl CountersFile {
+    pub fn open(target: &Target) -> Result<Self, Problem> {
+        let file = target.process.open_regular(&locate(target)?).map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => Reason::CountersFileDeleted.into(),
+            _ => failed(error),
+        })?;
+        let mut counters =
+            Self { file, bytes: Vec::new(), index: Index::default(), pause_marks: Vec::new(), origin: None };
+        counters.refresh()?;
+        Ok(counters)
+    }
+
+    /// `None` if the JVM has no file that can be read. A shortage of jvmtap's own is no proof of that, and stays an error.
+    pub fn open_if_any(target: &Target) -> Result<Option<Self>, Problem> {
+        match Self::open(target) {
+            Err(problem) if problem.reason == Reason::OwnShortage => Err(problem),
+            opened => Ok(opened.ok()),
+        }
+    }
+
+    pub fn read(&mut self) -> Result<Counters, Problem> {
+        let read_at = clock::now();
+        self.refresh()?;
+        let mut collectors: Vec<_> = (0..COLLECTOR_SLOTS).filter_map(|slot| self.collector(slot)).collect();
+        let newest = collectors.iter().map(|collector| collector.last_entry.max(collector.last_exit)).max();
+        let origin = self.place_origin(read_at, newest.unwrap_or(0));
+        for collector in &mut collectors {
+            collector.last_entry = collector.last_entry.saturating_add(origin);
+            collector.last_exit = collector.last_exit.saturating_add(origin);
+        }
+        let vm_operation_time = self.time("sun.threads.vmOperationTime");
+        let warm_up_work = WarmUpWork {
+            compilations: self.number("sun.ci.totalCompiles"),
+            invalidations: self.number("sun.ci.totalInvalidates"),
+            class_loading_time: self.time("sun.cls.time"),
+        };
+        Ok(Counters {
+            read_at,
+            collectors,
+            safepoints: self.safepoints(),
+            vm_operation_time,
+            warm_up_work,
+            activity: self.activity(),
+        })
+    }
+
+    /// Whether no pause has begun or ended since [`Self::read`], at a fraction of its cost.
+    pub fn pauses_stand_still(&self) -> bool {
+        let (Some(first), Some(last)) = (self.pause_marks.first(), self.pause_marks.last()) else { return false };
+        let mut now = vec![0; last.end - first.start];
+        let is_same =
+            |mark: &Range<usize>, now: &[u8]| now[mark.start - first.start..][..mark.len()] == self.bytes[mark.clone()];
+        self.file.read_exact_at(&mut now, first.start as u64).is_ok()
+            && self.pause_marks.iter().all(|mark| is_same(mark, &now))
+    }
+
+    pub fn runtime(&self) -> Option<RuntimeInfo> {
+        let property = |name: &str| self.index.text(&self.bytes, &format!("java.property.java.vm.{name}"));
+        Some(RuntimeInfo::new(
+            &property("name")?,
+            &property("vendor")?,
+            &property("version")?,
+            &property("specification.version")?,
+        ))
+    }
+
+    /// Where the JVM loads its runtime's libraries from.
+    pub fn library_dir(&self) -> Option<PathBuf> {
+        self.index.text(&self.bytes, "sun.property.sun.boot.library.path")?.split(':').next().map(Into::into)
+    }
+
+    pub fn refuses_attach(&self) -> bool {
+        self.index.text(&self.bytes, "sun.rt.jvmCapabilities").is_some_and(|flags| flags.starts_with('0'))
+    }
+
+    /// The JMX address, which is there once the local management agent runs.
+    pub fn connector_address(&self) -> Option<String> {
+        self.index.text(&self.bytes, "sun.management.JMXConnectorServer.address").map(Into::into)
+    }
+
+    fn refresh(&mut self) -> Result<(), Problem> {
+        if self.file.read_exact_at(&mut self.bytes, 0).is_ok() && self.index.fits(&self.bytes) {
+            return Ok(());
+        }
+        let length = self.file.metadata().map_err(failed)?.len();
+        if length > MAX_BYTES {
+            return Err(damaged("it is larger than the 2 MiB that a JVM writes at most"));
+        }
+        let mut whole = vec![0; length as usize];
+        self.file.read_exact_at(&mut whole, 0).map_err(failed)?;
+        self.index = Index::build(&whole).map_err(damaged)?;
+        self.bytes = whole[..self.index.length].to_vec();
+        let marks = |slot: usize| ["lastEntryTime", "lastExitTime", "time"].map(|field| collector_key(slot, field));
+        self.pause_marks = (0..COLLECTOR_SLOTS).flat_map(marks).filter_map(|key| self.index.place_of(&key)).collect();
+        self.pause_marks.sort_by_key(|mark| mark.start);
+        Ok(())
+    }
+
+    fn place_origin(&mut self, read_at: Nanos, newest_tick: Nanos) -> Nanos {
+        // Like the frequency, the start time is written only after any Java agent has run.
+        let begun = self.number("sun.rt.createVmBeginTime").filter(|&millis| millis > 0);
+        let origin = self.origin.get_or_insert(Origin::new(None, 0));
+        origin.learn_start(|| Some(clock::from_wall(begun?.checked_mul(MILLISECOND)?) + MILLISECOND / 2));
+        origin.saw(newest_tick, read_at, clock::now());
+        origin.get()
+    }
+
+    fn number(&self, name: &str) -> Option<u64> {
+        self.index.number(&self.bytes, name)
+    }
+
+    fn time(&self, name: &str) -> Option<Nanos> {
+        let ticks = u128::from(self.number(name)?) * u128::from(SECOND);
+        ticks.checked_div(self.number("sun.os.hrt.frequency").unwrap_or(SECOND).into())?.try_into().ok()
+    }
+
+    fn collector(&self, slot: usize) -> Option<CollectorCounters> {
+        let key = |field: &str| collector_key(slot, field);
+        Some(CollectorCounters {
+            name: clean(&self.index.text(&self.bytes, &key("name"))?),
+            invocations: self.number(&key("invocations"))?,
+            time: self.time(&key("time"))?,
+            last_entry: self.time(&key("lastEntryTime"))?,
+            last_exit: self.time(&key("lastExitTime"))?,
+        })
+    }
+
+    /// Whether the time at safepoints includes the time to reach them, as it does up to JDK 12.
+    pub fn safepoint_time_includes_sync(&self) -> bool {
+        let version = self.index.text(&self.bytes, "java.property.java.vm.specification.version");
+        version.is_some_and(|version| version.parse::<f64>().is_ok_and(|version| version < 13.0))
+    }
+
+    fn safepoints(&self) -> Option<Safepoints> {
+        Some(Safepoints {
+            count: self.number("sun.rt.safepoints")?,
+            time: self.time("sun.rt.safepointTime")?,
+            sync_time: self.time("sun.rt.safepointSyncTime")?,
+        })
+    }
+
+    fn activity(&self) -> Activity {
+        let sum = |own: &str, shared: &str| self.number(own)?.checked_add(self.number(shared)?);
+        Activity {
+            threads_live: self.number("java.threads.live"),
+            threads_daemon: self.number("java.threads.daemon"),
+            threads_peak: self.number("java.threads.livePeak"),
+            threads_started: self.number("java.threads.started"),
+            classes_loaded: sum("java.cls.loadedClasses", "java.cls.sharedLoadedClasses"),
+            classes_unloaded: sum("java.cls.unloadedClasses", "java.cls.sharedUnloadedClasses"),
+            compilation_time: self.time("java.ci.totalTime"),
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! How a JVM was launched. Arguments and variables may hold secrets, so only chosen parts leave this file.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::io;
+use std::path::Path;
+use std::sync::LazyLock;
+use std::time::SystemTime;
+
+use regex::Regex;
+
+use super::process::Process;
+use crate::problem::optional;
+use crate::text::key_value_list;
+
+/// Launcher options whose value is the next argument.
+const TAKES_VALUE: [&str; 15] = [
+    "-cp",
+    "-classpath",
+    "--class-path",
+    "-p",
+    "--module-path",
+    "--upgrade-module-path",
+    "--add-modules",
+    "--limit-modules",
+    "--add-exports",
+    "--add-opens",
+    "--add-reads",
+    "--patch-module",
+    "--enable-native-access",
+    "--source",
+    "--describe-module",
+];
+
+const SERVICE_ATTRIBUTES: [&str; 5] =
+    ["service.name", "service.namespace", "service.version", "service.instance.id", "deployment.environment.name"];
+
+#[derive(Default)]
+pub struct Launch {
+    /// In the order in which they take effect: the last of a kind wins.
+    options: Vec<String>,
+    /// The main class, or the file name of the jar.
+    pub main: Option<String>,
+    /// Those of [`SERVICE_ATTRIBUTES`] that its OpenTelemetry settings give.
+    pub service: BTreeMap<&'static str, String>,
+    pub host_name: Option<String>,
+    /// Whether options may have come from a file that is gone, unreadable or changed.
+    pub incomplete: bool,
+}
+
+impl Launch {
+    pub fn read(process: &Process, arguments: &[String], started: SystemTime) -> io::Result<Self> {
+        let environment = optional(process.read_proc("environ"))?.unwrap_or_default();
+        let variable =
+            |name: &str| environment.split('\0').find_map(|entry| entry.strip_prefix(name)?.strip_prefix('='));
+        let read_unchanged = |path: &str| -> io::Result<String> {
+            let path = process.proc_link("cwd")?.join(path);
+            if process.open_regular(&path)?.metadata()?.modified()? > started {
+                return Err(io::Error::other("the file has changed since the JVM read it"));
+            }
+            process.read_in_root(&path)
+        };
+        let shortage = Cell::new(None);
+        let file = |path: &str| {
+            optional(read_unchanged(path)).unwrap_or_else(|error| {
+                shortage.set(Some(error));
+                None
+            })
+        };
+        let launch = Self::parse(arguments, variable, file);
+        shortage.into_inner().map_or(Ok(launch), Err)
+    }
+
+    fn parse<'a>(
+        arguments: &[String],
+        variable: impl Fn(&str) -> Option<&'a str>,
+        file: impl Fn(&str) -> Option<String>,
+    ) -> Self {
+        let from_variable = |name: &str| variable(name).map(words).unwrap_or_default();
+        let mut launch = Self { options: from_variable("JAVA_TOOL_OPTIONS"), ..Self::default() };
+        let Some((program, arguments)) = arguments.split_first() else { return launch };
+        if file_name(program) == "java" {
+            launch.parse_java_arguments(from_variable("JDK_JAVA_OPTIONS").iter().chain(arguments), &file);
+        } else {
+            // Another launcher's arguments are its own; JVM options among them are still worth knowing.
+            launch.options.extend(arguments.iter().map(|argument| argument.trim_start_matches("-J").to_owned()));
+        }
+        launch.options.extend(from_variable("_JAVA_OPTIONS"));
+
+        let paths = launch
+            .options
+            .iter()
+            .filter_map(|option| option.strip_prefix("-XX:VMOptionsFile=").or(option.strip_prefix("-XX:Flags=")));
+        for text in paths.take(4).map(&file).collect::<Vec<_>>() {
+            launch.incomplete |= text.is_none();
+            launch.options.extend(words(&text.unwrap_or_default()));
+        }
+        launch.host_name = variable("HOSTNAME").map(str::to_owned);
+        launch.service = launch.service_attributes(variable);
+        launch
+    }
+
+    fn service_attributes<'a>(&self, variable: impl Fn(&str) -> Option<&'a str>) -> BTreeMap<&'static str, String> {
+        let setting = |property: &str, name: &str| {
+            let given = self.options.iter().rev().find_map(|option| option.strip_prefix(property));
+            given.map(str::to_owned).or_else(|| variable(name).map(str::to_owned)).filter(|value| !value.is_empty())
+        };
+        let attributes = setting("-Dotel.resource.attributes=", "OTEL_RESOURCE_ATTRIBUTES").unwrap_or_default();
+        let known =
+            |(key, value): (String, String)| Some((*SERVICE_ATTRIBUTES.iter().find(|known| **known == key)?, value));
+        let name = setting("-Dotel.service.name=", "OTEL_SERVICE_NAME").map(|name| ("service.name", name));
+        key_value_list(&attributes).filter_map(known).chain(name).collect()
+    }
+
+    fn parse_java_arguments<'a>(
+        &mut self,
+        arguments: impl Iterator<Item = &'a String>,
+        file: impl Fn(&str) -> Option<String>,
+    ) {
+        static CLASS_NAME: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"^([a-z][a-z0-9_]*\.)+[A-Z][A-Za-z0-9_$]*$").expect("valid"));
+        let mut expanded = Vec::new();
+        let mut after_file = false;
+        for argument in arguments {
+            match argument.strip_prefix('@').map(&file) {
+                None => expanded.push(Some((argument.clone(), after_file))),
+                Some(Some(text)) => expanded.extend(words(&text).into_iter().map(|word| Some((word, false)))),
+                Some(None) => expanded.push(None),
+            }
+            after_file |= argument.starts_with('@');
+        }
+        let mut arguments = expanded.into_iter();
+        let mut runs_file = false;
+        while let Some(argument) = arguments.next() {
+            let Some((argument, after_file)) = argument else {
+                self.incomplete = true;
+                continue;
+            };
+            if let Some(main) = argument.strip_prefix("--module=").or((!argument.starts_with('-')).then_some(&argument))
+            {
+                let main =
+                    if runs_file || main.contains('.') { file_name(main).to_owned() } else { main.replace('/', ".") };
+                // The file may have named the main class when the JVM read it, and this may be a secret argument.
+                let is_sure = !after_file || CLASS_NAME.is_match(&main) || (runs_file && main.ends_with(".jar"));
+                self.main = is_sure.then_some(main);
+                return;
+            }
+            runs_file |= argument == "-jar";
+            if TAKES_VALUE.contains(&argument.as_str()) {
+                arguments.next();
+            }
+            self.options.push(argument);
+        }
+    }
+
+    /// Whether the boolean `-XX` flag `name` was switched on.
+    pub fn has_flag(&self, name: &str) -> bool {
+        self.flag(name) == Some(true)
+    }
+
+    /// How the boolean `-XX` flag `name` was set, if it was.
+    pub fn flag(&self, name: &str) -> Option<bool> {
+        let setting = |option: &String| match option.trim_start_matches("-XX:").strip_suffix(name)? {
+            "+" => Some(true),
+            "-" => Some(false),
+            _ => None,
+        };
+        self.options.iter().rev().find_map(setting)
+    }
+
+    pub fn asks_for_management_agent(&self) -> bool {
+        self.options.iter().any(|option| option.starts_with("-Dcom.sun.management"))
+    }
+
+    pub fn reduces_signal_usage(&self) -> bool {
+        self.options.iter().any(|option| option == "-Xrs") || self.has_flag("ReduceSignalUsage")
+    }
+}
+
+/// Splits as the launcher does: a quote runs to its mate or to the end of the line, and `#` begins a comment.
+fn words(text: &str) -> Vec<String> {
+    static WORD: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"#.*|("[^"\n]*"?|'[^'\n]*'?|[^\s"'])+"#).expect("valid"));
+    let found = WORD.find_iter(text).map(|word| word.as_str()).filter(|word| !word.starts_with('#'));
+    found.map(|word| word.trim_end().replace(['"', '\''], "")).collect()
+}
+
+fn file_name(path: &str) -> &str {
+    Path::new(path).file_name().and_then(|name| name.to_str()).unwrap_or(path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn launch(line: &str, tool_options: &str) -> Launch {
+        let file = |path: &str| match path {
+            "args" => Some("# tuning\r\n-Downer=O'Brien\r\n-cp 'a b.jar'\r\ncom.acme.Filed\r\n".to_owned()),
+            "emptied" => Some(String::new()),
+            "flags" => Some("+DisableAttachMechanism".to_owned()),
+            _ => None,
+        };
+        Launch::parse(&words(line), |name| (name == "JAVA_TOOL_OPTIONS").then_some(tool_options), file)
+    }
+
+    #[test]
+    fn the_name_is_the_main_class_or_jar_and_never_an_argument() {
+        for (line, main) in [
+            ("/usr/bin/java -Dpassword=x -cp lib --add-opens a/b=c com.acme.App secret", Some("com.acme.App")),
+            ("java -jar -Xmx1g '/opt/my app/shop.jar' secret", Some("shop.jar")),
+            ("java -p mods -m shop/com.acme.App secret", Some("com.acme.App")),
+            ("java @args secret", Some("com.acme.Filed")),
+            ("java @unreadable secret", None),
+            ("java @emptied secret", None),
+            ("java -cp @unreadable com.acme.App secret", Some("com.acme.App")),
+            ("jsvc -user secret com.acme.App", None),
+        ] {
+            assert_eq!(launch(line, "").main.as_deref(), main, "{line}");
+        }
+    }
+
+    #[test]
+    fn a_flag_is_found_wherever_it_was_given_and_the_last_wins() {
+        let disabled = |line, tool_options| launch(line, tool_options).has_flag("DisableAttachMechanism");
+        assert!(disabled("java App", "-Xss1m -XX:+DisableAttachMechanism"));
+        assert!(disabled("java -XX:Flags=flags App", ""));
+        assert!(!disabled("java -XX:-DisableAttachMechanism App", "-XX:+DisableAttachMechanism"));
+        assert!(!disabled("java App -XX:+DisableAttachMechanism", ""));
+        assert!(launch("java @unreadable App", "").incomplete && launch("java -XX:Flags=gone App", "").incomplete);
+        assert!(!launch("java @args @not-a-file", "").incomplete);
+    }
+}
