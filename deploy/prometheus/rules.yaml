@@ -4,9 +4,30 @@ groups:
   - name: jvmtap
     rules:
       - record: jvm:gc_cpu_cores:rate
-        expr: rate(jvm_gc_cpu_time_seconds_total{jvm!="", pid!=""}[5m])
+        expr: |-
+          rate(jvm_gc_cpu_time_seconds_total{jvm!="", pid!=""}[5m]) unless (
+            changes(jvmtap_watch_start_time_seconds[5m]) > 0
+            or count_over_time(jvmtap_watch_start_time_seconds[5m]) < count_over_time(process_cpu_seconds_total{jvm!="", pid!=""}[5m])
+          )
+          or sum without (watch_start) (rate((
+            jvm_gc_cpu_time_seconds_total{jvm!="", pid!=""}
+            * ignoring (watch_start) group_left (watch_start) count_values without () ("watch_start", jvmtap_watch_start_time_seconds)
+            or ignoring (watch_start) jvm_gc_cpu_time_seconds_total{jvm!="", pid!=""}
+          )[5m:15s]))
+      # This counter is exact, but a share needs both rates to cover the same time.
       - record: jvm:cpu_cores:rate
-        expr: rate(process_cpu_seconds_total{jvm!="", pid!=""}[5m]) and jvm:gc_cpu_cores:rate
+        expr: |-
+          (
+            rate(process_cpu_seconds_total{jvm!="", pid!=""}[5m]) unless (
+              changes(jvmtap_watch_start_time_seconds[5m]) > 0
+              or count_over_time(jvmtap_watch_start_time_seconds[5m]) < count_over_time(process_cpu_seconds_total{jvm!="", pid!=""}[5m])
+            )
+            or sum without (watch_start) (rate((
+              process_cpu_seconds_total{jvm!="", pid!=""}
+              * ignoring (watch_start) group_left (watch_start) count_values without () ("watch_start", jvmtap_watch_start_time_seconds)
+              or ignoring (watch_start) process_cpu_seconds_total{jvm!="", pid!=""}
+            )[5m:15s]))
+          ) and jvm:gc_cpu_cores:rate
       - record: jvm:gc_cpu_share:ratio
         expr: jvm:gc_cpu_cores:rate / (jvm:cpu_cores:rate > 0)
       # The share where it means something: the JVM is busy, and no part of the window was its warm-up.
@@ -53,7 +74,17 @@ groups:
       - alert: JvmGcThrottled
         expr: |-
           jvm:gc_cpu_share:steady > 0.1
-          and rate(jvm_cpu_throttled_seconds_total[5m]) > 0.1
+          and (
+            rate(jvm_cpu_throttled_seconds_total[5m]) unless (
+              changes(jvmtap_watch_start_time_seconds[5m]) > 0
+              or count_over_time(jvmtap_watch_start_time_seconds[5m]) < count_over_time(process_cpu_seconds_total{jvm!="", pid!=""}[5m])
+            )
+            or sum without (watch_start) (rate((
+              jvm_cpu_throttled_seconds_total
+              * ignoring (watch_start) group_left (watch_start) count_values without () ("watch_start", jvmtap_watch_start_time_seconds)
+              or ignoring (watch_start) jvm_cpu_throttled_seconds_total
+            )[5m:15s]))
+          ) > 0.1
         for: 10m
         labels:
           severity: warning
@@ -65,13 +96,12 @@ groups:
       # Subtracted first, because two increase() calls extrapolate differently and can differ with no long pause.
       - record: jvm:gc_long_pauses:total
         expr: |-
-          sum without (gc) (
-            jvm_gc_pause_seconds_count{jvm!="", pid!=""}
-            - ignoring (le) jvm_gc_pause_seconds_bucket{le=~"1|1.0"}
-          )
+          sum without (gc) (jvm_gc_pause_seconds_count{jvm!="", pid!=""} - ignoring (le) jvm_gc_pause_seconds_bucket{le=~"1|1.0"})
+          * ignoring (watch_start) group_left (watch_start) count_values without () ("watch_start", jvmtap_watch_start_time_seconds)
+          or ignoring (watch_start) sum without (gc) (jvm_gc_pause_seconds_count{jvm!="", pid!=""} - ignoring (le) jvm_gc_pause_seconds_bucket{le=~"1|1.0"})
       - alert: JvmGcPausesLong
         expr: |-
-          round(increase(jvm:gc_long_pauses:total[5m])) >= 1
+          round(sum without (watch_start) (increase(jvm:gc_long_pauses:total[5m]))) >= 1
         for: 0s
         labels:
           severity: warning

@@ -8,16 +8,43 @@ No rule names a target label, so all work with or without namespace, pod and con
 {{- $ours := `jvm!="", pid!=""` }}
 {{- $oldPools := `pool=~".* Old Gen|Tenured Gen|ZHeap|ZGC Old Generation|Shenandoah"` }}
 {{- $jvm := `{{ $labels.jvm }} (pid {{ $labels.pid }}) {{ if $labels.pod }}in {{ $labels.namespace }}/{{ $labels.pod }}{{ else }}on {{ $labels.instance }}{{ end }}` }}
-{{- $percent := `{{ $value | humanizePercentage }}` -}}
+{{- $percent := `{{ $value | humanizePercentage }}` }}
+
+{{- /*
+A restarted jvmtap estimates a JVM's past afresh, so a counter can come back a little lower, which rate() reads as a
+reset followed by the whole total, or a little higher. Each rule puts its own counter in place of COUNTER.
+
+$byWatch is the counter with the label watch_start, so that a restart begins a new series. A jvmtap too old to have
+the gauge gives no such label.
+*/}}
+{{- $byWatch := `COUNTER
+* ignoring (watch_start) group_left (watch_start) count_values without () ("watch_start", jvmtap_watch_start_time_seconds)
+or ignoring (watch_start) COUNTER` }}
+{{- /* $restarted is the JVMs whose window holds a restart. Its second line finds the upgrade that adds the gauge. */}}
+{{- $restarted := `changes(jvmtap_watch_start_time_seconds[WINDOW]) > 0
+or count_over_time(jvmtap_watch_start_time_seconds[WINDOW]) < count_over_time(process_cpu_seconds_total{OURS}[WINDOW])` }}
+{{- /*
+$rate is the counter's rate. Across a restart it adds up the parts before and after. irate() would be shorter, but one
+quiet scrape would then resolve an alert, or pass for the low that JvmGcSpiral measures a rise from.
+*/}}
+{{- $rate := printf `rate(COUNTER[WINDOW]) unless (%s
+)
+or sum without (watch_start) (rate((%s
+)[WINDOW:15s]))` (nindent 2 $restarted) (nindent 2 $byWatch) | replace "WINDOW" $window | replace "OURS" $ours -}}
 
 groups:
   # One group, so that each alert sees the records of the same evaluation.
   - name: jvmtap
     rules:
       - record: jvm:gc_cpu_cores:rate
-        expr: rate(jvm_gc_cpu_time_seconds_total{ {{- $ours -}} }[{{ $window }}])
+        expr: |-
+          {{- $rate | replace "COUNTER" (printf "jvm_gc_cpu_time_seconds_total{%s}" $ours) | nindent 10 }}
+      # This counter is exact, but a share needs both rates to cover the same time.
       - record: jvm:cpu_cores:rate
-        expr: rate(process_cpu_seconds_total{ {{- $ours -}} }[{{ $window }}]) and jvm:gc_cpu_cores:rate
+        expr: |-
+          (
+            {{- $rate | replace "COUNTER" (printf "process_cpu_seconds_total{%s}" $ours) | nindent 12 }}
+          ) and jvm:gc_cpu_cores:rate
       - record: jvm:gc_cpu_share:ratio
         expr: jvm:gc_cpu_cores:rate / (jvm:cpu_cores:rate > 0)
       # The share where it means something: the JVM is busy, and no part of the window was its warm-up.
@@ -67,7 +94,9 @@ groups:
       - alert: JvmGcThrottled
         expr: |-
           jvm:gc_cpu_share:steady > {{ .share }}
-          and rate(jvm_cpu_throttled_seconds_total[{{ $window }}]) > {{ .throttled }}
+          and (
+            {{- $rate | replace "COUNTER" "jvm_cpu_throttled_seconds_total" | nindent 12 }}
+          ) > {{ .throttled }}
         for: {{ .for }}
         labels: {{- merge (dict "severity" .severity) $alerts.labels | toYaml | nindent 10 }}
         annotations:
@@ -77,16 +106,15 @@ groups:
           runbook_url: {{ print $alerts.runbookUrl "#jvmgcthrottled" | quote }}
 {{- end }}{{ end }}
 {{- with $alerts.gcPausesLong }}{{ if .enabled }}
+{{- $short := printf `jvm_gc_pause_seconds_bucket{le=~"%v|%v.0"}` .seconds .seconds }}
+{{- $long := printf `sum without (gc) (jvm_gc_pause_seconds_count{%s} - ignoring (le) %s)` $ours $short }}
       # Subtracted first, because two increase() calls extrapolate differently and can differ with no long pause.
       - record: jvm:gc_long_pauses:total
         expr: |-
-          sum without (gc) (
-            jvm_gc_pause_seconds_count{ {{- $ours -}} }
-            - ignoring (le) jvm_gc_pause_seconds_bucket{le=~"{{ .seconds }}|{{ .seconds }}.0"}
-          )
+          {{- $byWatch | replace "COUNTER" $long | nindent 10 }}
       - alert: JvmGcPausesLong
         expr: |-
-          round(increase(jvm:gc_long_pauses:total[{{ $window }}])) >= {{ .count }}
+          round(sum without (watch_start) (increase(jvm:gc_long_pauses:total[{{ $window }}]))) >= {{ .count }}
         for: {{ .for }}
         labels: {{- merge (dict "severity" .severity) $alerts.labels | toYaml | nindent 10 }}
         annotations:
