@@ -7,6 +7,21 @@ from dataclasses import dataclass
 OLD_POOLS = 'pool=~".* Old Gen|Tenured Gen|ZHeap|ZGC Old Generation|Shenandoah"'
 # ".*", the value of "All", also matches series that lack these labels, as they do outside Kubernetes.
 IN_PODS = 'namespace=~"$namespace", pod=~"$pod"'
+# Constant while one jvmtap watches one JVM.
+WATCH_START = "jvmtap_watch_start_time_seconds"
+# The counters whose past a restarted jvmtap estimates afresh, by the start of their names. They can come back a
+# little lower, which rate() reads as a reset followed by the whole total, or a little higher.
+ESTIMATED = (
+    "jvm_compilation_time_seconds_total",
+    "jvm_component_cpu_seconds_total",
+    "jvm_cpu_throttled_seconds_total",
+    "jvm_gc_cpu_time_seconds_total",
+    "jvm_gc_pause_seconds_",
+    "jvm_thread_pool_",
+)
+# The labels that those counters have beyond their JVM's.
+ESTIMATED_LABELS = "component, gc, le, pool"
+WHOLE_RANGE = "[$__range] @ end()"
 
 
 @dataclass(frozen=True)
@@ -21,17 +36,28 @@ class Jvms:
         return f"{metric}{{{', '.join((self.matchers, *matchers))}}}"
 
     def rate(self, metric: str, *matchers: str) -> str:
-        return f"rate({self.series(metric, *matchers)}{self.window})"
+        """A counter's rate. That of an estimated counter is absent where the window holds a restart of jvmtap."""
+        rate = f"rate({self.series(metric, *matchers)}{self.window})"
+        if not metric.startswith(ESTIMATED):
+            return rate
+        restarted = f"changes({self.series(WATCH_START)}{self.window}) > 0"
+        # With "and", a jvmtap too old to have the gauge would show nothing.
+        return f"({rate} unless ignoring ({ESTIMATED_LABELS}) {restarted})"
 
     def top(self, measure: Callable[["Jvms"], str]) -> str:
         """The ten highest of the time range. A plain topk would choose anew at every step, and draw fragments."""
-        return f"({measure(self)}) and topk(10, {measure(self.over('[$__range] @ end()'))})"
+        return f"({measure(self)}) and topk(10, {self._rank(measure)})"
 
     def top_gc_share(self, above_cores: float) -> str:
         """Idle JVMs get no place. One that has just started looks idle over a long range, so busy now will do too."""
-        whole, now = self.over("[$__range] @ end()"), self.over("[$__rate_interval] @ end()")
+        whole, now = self.over(WHOLE_RANGE), self.over("[$__rate_interval] @ end()")
         busy = f"({whole.cores()} > {above_cores} or {now.cores()} > {above_cores})"
-        return f"({self.gc_share(above_cores)}) and topk(10, {whole.gc_share()} and {busy})"
+        return f"({self.gc_share(above_cores)}) and topk(10, {self._rank(Jvms.gc_share)} and {busy})"
+
+    def _rank(self, measure: Callable[["Jvms"], str]) -> str:
+        """A measure over the whole time range. Where that holds a restart, the mean of the windows that hold none."""
+        mean_of_windows = f"avg_over_time(({measure(self)})[$__range:$__rate_interval] @ end())"
+        return f"({measure(self.over(WHOLE_RANGE))} or {mean_of_windows})"
 
     def cores(self) -> str:
         return self.rate("process_cpu_seconds_total")
