@@ -42,6 +42,7 @@ mod relay_limits;
 mod relay_matching;
 mod released;
 mod resilience;
+mod restart_queries;
 mod run;
 mod settings;
 mod span_causes;
