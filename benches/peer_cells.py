@@ -13,6 +13,8 @@ from harness import TOOLS, Process, answers, fetch, free_port, jdk, series, wait
 BARE, BARE_AGAIN = "bare", "bare again"
 ATTACH, PASSIVE, SPANS = "jvmtap", "jvmtap passive", "jvmtap spans"
 AS_FRESH = "jvmtap, JMX every 15 s"
+# The same two modes of another build of jvmtap, to judge a change by.
+BASELINE, BASELINE_PASSIVE = "baseline", "baseline passive"
 JMX_JVM, JMX_ALL, OTEL = "jmx_exporter", "jmx_exporter catch-all", "OTel agent"
 
 # The workload's own CPU varies by more than any tool adds, so its threads and the collector's are left out.
@@ -38,6 +40,7 @@ class Workload:
 @dataclass(frozen=True)
 class Setup:
     jvmtap: Path
+    baseline: Path | None
     folder: Path
     sink: int
 
@@ -81,16 +84,18 @@ class Cell:
     def start_jvmtap(self, setup: Setup) -> None:
         flags = {ATTACH: [], PASSIVE: ["--mode=passive"], SPANS: [f"--otlp-endpoint=http://127.0.0.1:{setup.sink}"]}
         flags[AS_FRESH] = ["--jmx-interval=15s"]
+        flags[BASELINE], flags[BASELINE_PASSIVE] = flags[ATTACH], flags[PASSIVE]
         if self.tool in flags:
+            binary = setup.baseline if self.tool in (BASELINE, BASELINE_PASSIVE) else setup.jvmtap
             pids = ",".join(str(jvm.pid) for jvm in self.jvms)
-            command = ["prlimit", "--nofile=1024", setup.jvmtap, "--pid", pids, "--listen", self.port]
+            command = ["prlimit", "--nofile=1024", binary, "--pid", pids, "--listen", self.port]
             log = self.jvms[0].log.with_name("jvmtap")
             self.jvmtap = Process([*command, *flags[self.tool]], log, {"JAVA_HOME": str(jdk(21))})
 
     def is_ready(self) -> bool:
         if not self.port or not answers(self.port):
             return not self.port
-        source = "kernel" if self.tool == PASSIVE else "jmx"
+        source = "kernel" if self.tool in (PASSIVE, BASELINE_PASSIVE) else "jmx"
         return not self.jvmtap or fetch(self.port).count(f'source="{source}"}} 1') == len(self.jvms)
 
     def jvm_flags(self) -> list[str]:

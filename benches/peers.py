@@ -15,6 +15,8 @@ from peer_cells import (
     ATTACH,
     BARE,
     BARE_AGAIN,
+    BASELINE,
+    BASELINE_PASSIVE,
     JMX_ALL,
     JMX_JVM,
     OTEL,
@@ -31,6 +33,7 @@ SCRAPE_INTERVAL = 15
 # Stays under Linux's default limit of 32,768 process ids.
 THREADS_AT_ONCE = 26_500
 COMPARED = [BARE, BARE_AGAIN, PASSIVE, ATTACH, JMX_JVM, JMX_ALL, OTEL]
+BASELINES = [BASELINE_PASSIVE, BASELINE]
 
 # A row is measured at one time, beside a bare JVM of its own: the machine drifts from one batch to the next.
 PLAN = [
@@ -101,6 +104,7 @@ def rate(cell: Cell, figure: Callable[[Reading], float]) -> float:
 
 
 def table(title: str, cells: list[Cell], tools: list[str], entry: Callable[[Cell], str | None]) -> Iterator[str]:
+    tools = [*tools, *(tool for tool in BASELINES if any(cell.tool == tool for cell in cells))]
     yield f"\n{title}\n\n| workload | {' | '.join(tools)} |\n|---|{'---|' * len(tools)}"
     for workload in dict.fromkeys(cell.workload for cell in cells):
         entries = {cell.tool: entry(cell) for cell in cells if cell.workload == workload and cell.tool in tools}
@@ -148,14 +152,17 @@ def main() -> None:
     parser.add_argument("--seconds", type=int, default=120, help="seconds to measure; a multiple of the JMX interval")
     parser.add_argument("--only", action="append", choices=sorted({workload.name for workload, _ in PLAN}))
     parser.add_argument("--jvmtap", type=Path, help="a binary to use, in place of building one")
+    parser.add_argument("--baseline", type=Path, help="another build of jvmtap, to measure in the same run")
     arguments = parser.parse_args()
     if arguments.seconds % 60:
         parser.error("--seconds must be a multiple of 60, or the number of jvmtap's polls in it depends on chance")
 
     chosen = [(workload, tools) for workload, tools in PLAN if workload.name in (arguments.only or [workload.name])]
-    rows = [[Cell(workload, tool) for tool in tools] for workload, tools in chosen]
+    baseline: Path | None = arguments.baseline and arguments.baseline.resolve()
+    extra = BASELINES if baseline else []
+    rows = [[Cell(workload, tool) for tool in [*tools, *extra]] for workload, tools in chosen]
     with tempfile.TemporaryDirectory(prefix="jvmtap-peers-") as folder, otlp_sink() as sink:
-        setup = Setup((arguments.jvmtap or build_jvmtap()).resolve(), Path(folder), sink)
+        setup = Setup((arguments.jvmtap or build_jvmtap()).resolve(), baseline, Path(folder), sink)
         compile_workload(setup.folder)
         for batch in batches(rows):
             print(f"measuring {len(batch)} of {sum(map(len, rows))} set-ups", file=sys.stderr, flush=True)
