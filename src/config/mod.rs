@@ -89,6 +89,10 @@ pub struct Settings {
     #[arg(long, default_value = "attach")]
     pub mode: Mode,
 
+    /// Whether to read the JVMs' memory, for thread names and states, allocation, and counters where there is no counters file
+    #[arg(long, value_name = "BOOL", default_value = "true", default_missing_value = "true", num_args = 0..=1, action = clap::ArgAction::Set, value_parser = clap::builder::BoolishValueParser::new())]
+    pub read_memory: bool,
+
     /// Where to serve metrics and the status page
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9414", value_parser = address)]
     pub listen: SocketAddr,
@@ -216,6 +220,7 @@ impl Settings {
         WatchOptions {
             sources: SourceOptions {
                 is_passive: self.mode == Mode::Passive,
+                read_memory: self.read_memory,
                 selected_explicitly: self.selection().is_explicit(),
                 attach_delay: nanos(self.attach_delay),
                 jmx: Some(jmx),

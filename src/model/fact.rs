@@ -22,7 +22,7 @@ pub enum Fact {
     ProcessCpu(Nanos),
     ThreadClocks(ThreadClocks),
     Process(ProcessFigures),
-    CpuLimit(CgroupFigures),
+    Cgroup(CgroupFigures),
     /// Whether the JVM is stopped or frozen. `None` while that cannot be told.
     Stopped(Option<bool>),
     /// The JVM's own figure for GC CPU, from JDK 26. `None` where it has none.

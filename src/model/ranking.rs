@@ -8,6 +8,7 @@ use super::fact::Topic;
 pub enum Source {
     Kernel,
     Perfdata,
+    Memory,
     Attach,
     Jmx,
     GcLog,
@@ -29,7 +30,7 @@ impl Source {
 pub fn ranking(topic: Topic) -> &'static [Source] {
     use Source::{Attach, GcLog, Jmx, Kernel, Perfdata};
     match topic {
-        Topic::ProcessCpu | Topic::ThreadClocks | Topic::Process | Topic::CpuLimit | Topic::Stopped => &[Kernel],
+        Topic::ProcessCpu | Topic::ThreadClocks | Topic::Process | Topic::Cgroup | Topic::Stopped => &[Kernel],
         Topic::GcCpu => &[Jmx],
         Topic::Pauses => &[GcLog, Perfdata, Jmx],
         Topic::Stops => &[GcLog],

@@ -26,6 +26,10 @@ pub struct ProcessFigures {
 pub struct CgroupFigures {
     pub throttled: Option<Nanos>,
     pub limit_cores: Option<f64>,
+    /// The tightest limit on the cgroup or an ancestor.
+    pub memory_limit_bytes: Option<u64>,
+    /// What counts against that limit, less the file cache that the kernel would drop first.
+    pub working_set_bytes: Option<u64>,
 }
 
 /// One collector's entry in the counters file. Times of entry and exit are on the monotonic clock.

@@ -15,6 +15,7 @@ use super::reading::{
 };
 use super::status::Status;
 use super::threads::table::ThreadReport;
+use crate::text::Text;
 
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
@@ -37,6 +38,12 @@ pub struct Snapshot {
     pub cgroup: CgroupFigures,
     pub threads: Arc<ThreadReport>,
     pub heap: Option<Arc<MemoryArea>>,
+    pub live_bytes: Option<u64>,
+    /// Since jvmtap started.
+    pub allocated_bytes: Option<u64>,
+    /// Collections by HotSpot's name for their cause.
+    pub gc_causes: BTreeMap<Text, u64>,
+    pub direct_memory_max_bytes: Option<u64>,
     pub non_heap: Option<Arc<MemoryArea>>,
     pub buffers: Arc<[BufferPool]>,
     pub pending_finalization: Option<u64>,

@@ -33,6 +33,7 @@ pub type Outbox = Sender<(Source, Report)>;
 #[derive(Clone)]
 pub struct SourceOptions {
     pub is_passive: bool,
+    pub read_memory: bool,
     /// Whether the JVMs were named, by pid or pattern. Other users' JVMs are attached to only then.
     pub selected_explicitly: bool,
     pub attach_delay: Nanos,

@@ -46,7 +46,7 @@ impl Cgroup {
             self.last = Some((level.clone(), now));
             Some(self.throttled)
         });
-        CgroupFigures { throttled, limit_cores: tightest.map(|(_, cores)| cores) }
+        CgroupFigures { throttled, limit_cores: tightest.map(|(_, cores)| cores), ..CgroupFigures::default() }
     }
 }
 
@@ -113,7 +113,10 @@ mod tests {
             ("/sys/fs/cgroup/cpu.stat", "usage_usec 9\nnr_throttled 4\nthrottled_usec 1500\n"),
         ];
         let found = figures("0::/../app\n", "30 25 0:26 /../app /sys/fs/cgroup ro - cgroup2 cgroup2 rw", &files);
-        assert_eq!(found, CgroupFigures { throttled: Some(1_500_000), limit_cores: Some(0.5) });
+        assert_eq!(
+            found,
+            CgroupFigures { throttled: Some(1_500_000), limit_cores: Some(0.5), ..CgroupFigures::default() }
+        );
     }
 
     #[test]
@@ -125,7 +128,7 @@ mod tests {
             ("/sys/fs/cgroup/pod/cpu.stat", "throttled_usec 7\n"),
         ];
         let found = figures("0::/pod/app\n", "30 25 0:26 / /sys/fs/cgroup rw - cgroup2 cgroup2 rw", &files);
-        assert_eq!(found, CgroupFigures { throttled: Some(7_000), limit_cores: Some(2.0) });
+        assert_eq!(found, CgroupFigures { throttled: Some(7_000), limit_cores: Some(2.0), ..CgroupFigures::default() });
     }
 
     #[test]
@@ -137,6 +140,6 @@ mod tests {
         ];
         let mount = "31 25 0:27 /docker/a /cg/cpu,cpuacct rw - cgroup cgroup rw,cpu,cpuacct";
         let found = figures("5:cpuset:/\n4:cpu,cpuacct:/docker/a\n0::/\n", mount, &files);
-        assert_eq!(found, CgroupFigures { throttled: Some(0), limit_cores: None });
+        assert_eq!(found, CgroupFigures { throttled: Some(0), limit_cores: None, ..CgroupFigures::default() });
     }
 }

@@ -4,6 +4,7 @@ mod beans;
 mod budget;
 mod local;
 mod notifications;
+mod peer;
 mod poller;
 mod runtime;
 mod session;
@@ -13,7 +14,8 @@ mod tests;
 mod threads;
 
 pub use self::local::connect;
-pub use self::poller::{JmxOptions, JmxSource};
+pub use self::peer::JmxOptions;
+pub use self::poller::JmxSource;
 pub use self::runtime::{JavaHome, JavaVariables, take_option_variables};
 pub use self::session::Session;
 pub use self::stacks::StackSampler;

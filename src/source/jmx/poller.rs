@@ -2,15 +2,15 @@
 //! and stack samples where they are needed.
 
 use std::io;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use tracing::info;
 
 use super::beans::BeanReader;
 use super::budget::{NotificationBudget, PollBudget};
-use super::local;
+use super::local::LocalPeer;
 use super::notifications::Subscription;
+use super::peer::{JmxOptions, Peer};
 use super::session::Session;
 use super::stacks::StackSampler;
 use super::threads::ThreadReader;
@@ -31,43 +31,6 @@ const LONGEST_IDLE: Nanos = 100 * SECOND;
 const STACK_PACE: Nanos = SECOND;
 /// The least time between reads of the collectors' totals outside polls.
 const TOTALS_PACE: Nanos = 1500 * MILLISECOND;
-
-#[derive(Clone)]
-pub struct JmxOptions {
-    pub interval: Nanos,
-    /// In cores, for each target.
-    pub overhead_budget: f64,
-    /// Whether a timeline waits for the pauses, so that they are wanted promptly.
-    pub feeds_timeline: bool,
-    pub java_home: Option<PathBuf>,
-}
-
-/// The JVM at the other end.
-pub trait Peer: Send {
-    /// See [`local::connect`].
-    fn connect(&self, address: Option<String>) -> Result<Session, Problem>;
-    fn is_stopped(&self) -> bool;
-    fn stack_sampler(&self) -> StackSampler;
-}
-
-struct LocalPeer {
-    attacher: Arc<Attacher>,
-    java_home: Option<PathBuf>,
-}
-
-impl Peer for LocalPeer {
-    fn connect(&self, address: Option<String>) -> Result<Session, Problem> {
-        local::connect(&self.attacher, self.java_home.as_deref(), address)
-    }
-
-    fn is_stopped(&self) -> bool {
-        self.attacher.target.is_stopped() == Some(true)
-    }
-
-    fn stack_sampler(&self) -> StackSampler {
-        StackSampler::new(&self.attacher.target)
-    }
-}
 
 /// What belongs to one session, and goes with it.
 struct Connection {
@@ -98,8 +61,7 @@ pub struct JmxSource {
 impl JmxSource {
     pub fn local(attacher: Arc<Attacher>, options: &JmxOptions) -> io::Result<Self> {
         let tasks = Tasks::open(&attacher.target.process)?;
-        let peer = LocalPeer { attacher, java_home: options.java_home.clone() };
-        Ok(Self::new(Box::new(peer), tasks, clock::monotonic(), options))
+        Ok(Self::new(Box::new(LocalPeer::new(attacher, options)), tasks, clock::monotonic(), options))
     }
 
     pub fn new(peer: Box<dyn Peer>, tasks: Tasks, clock: SharedClock, options: &JmxOptions) -> Self {

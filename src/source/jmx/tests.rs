@@ -6,7 +6,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::poller::{JmxOptions, JmxSource, Peer};
+use super::peer::{JmxOptions, Peer};
+use super::poller::JmxSource;
 use super::session::{Session, Transport};
 use super::stacks::StackSampler;
 use crate::clock::{Clock, FakeClock};

@@ -71,7 +71,7 @@ impl PassiveSource for KernelSource {
 
         let (figures, limit) = self.figures;
         let mut facts =
-            vec![Fact::ProcessCpu(cpu), Fact::Process(figures), Fact::CpuLimit(limit), Fact::Stopped(stopped)];
+            vec![Fact::ProcessCpu(cpu), Fact::Process(figures), Fact::Cgroup(limit), Fact::Stopped(stopped)];
         let status = match clocks {
             Ok(clocks) => {
                 facts.push(Fact::ThreadClocks(clocks));

@@ -1,0 +1,61 @@
+//! What fills the heap, and the limits outside it.
+
+use super::metric::Metric;
+use crate::export::family::Kind::{Amount, Counter, Gauge};
+use crate::model::snapshot::Snapshot;
+
+pub const METRICS: &[Metric<Snapshot>] = &[
+    Metric::new(
+        Amount,
+        "jvm_heap_live_bytes",
+        &[],
+        "Live data in the heap, as far as the last collections show it. Until the old generation has been collected, its garbage is included.",
+        |jvm: &Snapshot, out| out.count(&[], jvm.live_bytes),
+    )
+    .otlp("jvm.heap.live", "By", &[]),
+    Metric::new(
+        Counter,
+        "jvm_heap_allocated_bytes_total",
+        &[],
+        "Heap allocation by all threads since jvmtap started. That of threads which could not be read is estimated from the collections.",
+        |jvm: &Snapshot, out| out.count(&[], jvm.allocated_bytes),
+    )
+    .otlp("jvm.heap.allocated", "By", &[])
+    .counting_from_watch(),
+    Metric::new(
+        Counter,
+        "jvm_gc_causes_total",
+        &["cause"],
+        "Young and full collections since the JVM started, by HotSpot's cause. Those whose cause jvmtap missed count as unknown.",
+        |jvm: &Snapshot, out| {
+            for (cause, count) in &jvm.gc_causes {
+                out.count(&[cause], *count);
+            }
+        },
+    )
+    .otlp("jvm.gc.causes", "{collection}", &["jvm.gc.cause"]),
+    Metric::new(
+        Gauge,
+        "jvm_direct_memory_max_bytes",
+        &[],
+        "The limit on the capacity of direct buffers: -XX:MaxDirectMemorySize, or else the heap's maximum.",
+        |jvm: &Snapshot, out| out.count(&[], jvm.direct_memory_max_bytes),
+    )
+    .otlp("jvm.direct_memory.limit", "By", &[]),
+    Metric::new(
+        Gauge,
+        "jvm_container_memory_limit_bytes",
+        &[],
+        "The tightest memory limit on the JVM's cgroup. Absent without a limit.",
+        |jvm: &Snapshot, out| out.count(&[], jvm.cgroup.memory_limit_bytes),
+    )
+    .otlp("jvm.container.memory.limit", "By", &[]),
+    Metric::new(
+        Amount,
+        "jvm_container_memory_working_set_bytes",
+        &[],
+        "Memory charged to the JVM's cgroup, or to the ancestor that has the limit, less its inactive file cache.",
+        |jvm: &Snapshot, out| out.count(&[], jvm.cgroup.working_set_bytes),
+    )
+    .otlp("jvm.container.memory.working_set", "By", &[]),
+];

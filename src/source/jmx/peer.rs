@@ -1,0 +1,26 @@
+//! The JVM at the other end of JMX, and the settings for talking to it.
+
+use std::path::PathBuf;
+
+use super::session::Session;
+use super::stacks::StackSampler;
+use crate::model::Nanos;
+use crate::problem::Problem;
+
+#[derive(Clone)]
+pub struct JmxOptions {
+    pub interval: Nanos,
+    /// In cores, for each target.
+    pub overhead_budget: f64,
+    /// Whether a timeline waits for the pauses, so that they are wanted promptly.
+    pub feeds_timeline: bool,
+    pub java_home: Option<PathBuf>,
+}
+
+/// The JVM at the other end.
+pub trait Peer: Send {
+    /// `address` is that of a session which has just ended without a fault.
+    fn connect(&self, address: Option<String>) -> Result<Session, Problem>;
+    fn is_stopped(&self) -> bool;
+    fn stack_sampler(&self) -> StackSampler;
+}
