@@ -49,6 +49,7 @@ mod span_causes;
 mod stacks;
 mod standard_metrics;
 mod surroundings;
+mod thread_pools;
 mod threads;
 mod top;
 mod virtual_threads;

@@ -77,6 +77,12 @@ public final class Target {
             case "release":
                 Threads.release();
                 break;
+            case "serve-renaming":
+                Threads.serve(words[1], Integer.parseInt(words[2]), words[3]);
+                break;
+            case "keep-busy":
+                Threads.keepBusy(words[1]);
+                break;
             case "churn":
                 Threads.churn(Integer.parseInt(words[1]));
                 break;

@@ -81,6 +81,42 @@ final class Threads {
         worked.await();
     }
 
+    /**
+     * Starts numbered threads that work under a name made from {@code format}, in which OWN stands for the thread's own
+     * name and WORD for a word that never repeats. Returns once each has its first such name.
+     */
+    static void serve(String prefix, int count, String format) throws InterruptedException {
+        CountDownLatch named = new CountDownLatch(count);
+        for (int i = 0; i < count; i++) {
+            String own = prefix + i;
+            start(own, () -> {
+                Random random = new Random();
+                while (!released) {
+                    StringBuilder word = new StringBuilder();
+                    random.ints(6, 'g', 'z').forEach(word::appendCodePoint);
+                    Thread.currentThread().setName(format.replace("OWN", own).replace("WORD", word));
+                    named.countDown();
+                    burn(BEAN.getCurrentThreadCpuTime() + TimeUnit.MILLISECONDS.toNanos(1));
+                    LockSupport.parkNanos(TimeUnit.MILLISECONDS.toNanos(100));
+                }
+            });
+        }
+        named.await();
+    }
+
+    /** Starts a thread that works a fifth of the time. It needs no thread CPU timing. */
+    static void keepBusy(String name) {
+        start(name, () -> {
+            while (!released) {
+                long end = System.nanoTime() + TimeUnit.MILLISECONDS.toNanos(5);
+                while (System.nanoTime() < end) {
+                    // Reading the clock is the work.
+                }
+                LockSupport.parkNanos(TimeUnit.MILLISECONDS.toNanos(20));
+            }
+        });
+    }
+
     static void dump(int times) {
         for (int i = 0; i < times; i++) {
             Thread.getAllStackTraces();

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::java_threads::JavaThreads;
-use super::pools::Pools;
+use super::places::Pools;
 use crate::model::{JavaId, Tid};
 
 #[derive(Default)]

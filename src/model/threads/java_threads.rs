@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::matching::{self, Bracket, JavaClock};
-use super::naming::Renames;
+use super::name_matching;
+use super::naming::{Habits, SteadyName};
 use super::pools::fold;
 use crate::model::reading::{ThreadInfo, ThreadState};
 use crate::model::{JavaId, Nanos, Tid};
@@ -25,13 +26,14 @@ pub struct Deadlocked {
 
 #[derive(Clone, Debug)]
 pub struct JavaThread {
+    /// Its name is the steady part of those that the thread has had.
     pub info: ThreadInfo,
     pub pool: Text,
     pub tid: Option<Tid>,
     /// The clock when `info` was read: the kernel's if `tid` is known, else JMX's.
     pub cpu: Option<Nanos>,
     pub allocated: Option<u64>,
-    renames: Renames,
+    names: SteadyName,
     asked_in_poll: u64,
 }
 
@@ -48,6 +50,9 @@ pub struct JavaThreads {
     pub deadlocked: Option<Deadlocked>,
     /// Live threads that no poll has got round to.
     unasked: HashSet<JavaId>,
+    /// Whether the JVM gives no thread's clock, so that only the kernel has any.
+    lacks_clocks: bool,
+    habits: Habits,
     polls: u64,
 }
 
@@ -98,15 +103,14 @@ impl JavaThreads {
         self.unasked.remove(&id);
         let old = self.threads.remove(&id);
         let Some(mut info) = info else { return };
-        let mut renames = Renames::default();
-        if let Some(old) = &old {
-            renames = old.renames;
-            info.name = renames.steady(&old.info.name, info.name);
-        }
+        let mut names =
+            old.as_ref().map_or_else(|| SteadyName::new(info.name.clone(), &self.habits), |old| old.names.clone());
+        names.observe(info.name, &mut self.habits);
+        info.name = names.shown().clone();
         let (tid, allocated) = old.as_ref().map_or((None, None), |old| (old.tid, old.allocated));
         let pool = old.filter(|old| old.info.name == info.name).map_or_else(|| fold(&info.name, false), |old| old.pool);
         let cpu = tid.and_then(|tid| clocks.get(&tid).copied());
-        self.threads.insert(id, JavaThread { info, pool, tid, cpu, allocated, renames, asked_in_poll: self.polls });
+        self.threads.insert(id, JavaThread { info, pool, tid, cpu, allocated, names, asked_in_poll: self.polls });
     }
 
     pub fn set_allocated(&mut self, id: JavaId, bytes: u64) {
@@ -132,6 +136,28 @@ impl JavaThreads {
             }
         }
         self.unmatched_pools = matches.pools;
+        self.lacks_clocks = false;
+    }
+
+    /// Joins the threads that have no task to the named `tasks`, oldest first, where the JVM gives no clocks.
+    pub fn join_by_name(&mut self, tasks: &[(Tid, String)], clocks: &HashMap<Tid, Nanos>) {
+        let unmatched = self.threads.iter().filter(|(_, thread)| thread.tid.is_none());
+        let names: Vec<_> = unmatched.map(|(&id, thread)| (id, thread.info.name.clone())).collect();
+        let mut found = name_matching::join(&names, tasks);
+        for (id, name) in names {
+            if let Some(thread) = self.threads.get_mut(&id) {
+                thread.tid = found.matches.tids.get(&id).copied();
+                thread.cpu = thread.tid.and_then(|tid| clocks.get(&tid).copied());
+                thread.pool = found.merged.remove(&id).unwrap_or_else(|| fold(&name, false));
+            }
+        }
+        // A thread that has not been asked about may be of another pool with the same beginning.
+        self.unmatched_pools = if self.unasked.is_empty() { found.matches.pools } else { HashMap::new() };
+        self.lacks_clocks = true;
+    }
+
+    pub fn lacks_clocks(&self) -> bool {
+        self.lacks_clocks
     }
 }
 

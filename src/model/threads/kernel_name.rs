@@ -64,6 +64,17 @@ impl Restorer {
     }
 }
 
+/// What the kernel calls a thread named `full`: up to JDK 25, and from JDK 26.
+pub fn forms_of(full: &str) -> [String; 2] {
+    let bytes = full.as_bytes();
+    if bytes.len() <= BYTES {
+        return [full.to_owned(), full.to_owned()];
+    }
+    let tail = &bytes[bytes.len() - (BYTES - HEAD - GAP.len())..];
+    let without_middle = [&bytes[..HEAD], GAP.as_bytes(), tail].concat();
+    [&bytes[..BYTES], &without_middle[..]].map(|form| String::from_utf8_lossy(form).into_owned())
+}
+
 /// Whether the kernel's `name` could be that of a thread called `full`.
 pub fn is_of(name: &str, full: &str) -> bool {
     name == full

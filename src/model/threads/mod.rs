@@ -2,12 +2,17 @@
 
 mod allocation;
 pub mod busiest;
+pub mod busy_first;
 pub mod deadlock;
 pub mod java_threads;
 pub mod kernel_name;
 pub mod matching;
+mod name_matching;
+mod name_parts;
 mod naming;
+mod places;
 pub mod pools;
 pub mod recent;
 pub mod role;
 pub mod table;
+mod task;

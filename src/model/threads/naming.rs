@@ -1,38 +1,251 @@
-//! Some servers put the current request in a thread's name. Such a thread must not make a new series each time.
+//! Some servers put the current request in a thread's name. Such a thread is shown by the steady part of its names.
 
-use crate::text::Text;
+use super::name_parts::{self, Reading, common_ends, has_words, is_numbered, trim_separators};
+use super::pools::fold;
+use crate::text::{Text, clean};
 
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Renames(u8);
+/// The most habits that are remembered for one JVM.
+const MAX_HABITS: usize = 64;
 
-impl Renames {
-    /// The name to show. One change is taken as it is; after that, only what the names begin with in common.
-    pub fn steady(&mut self, shown: &Text, new: Text) -> Text {
-        if *shown == new {
-            return new;
+/// How the threads of one pool add requests to their names.
+#[derive(Clone, Debug, PartialEq)]
+struct Habit {
+    pool: Text,
+    request: Placement,
+}
+
+/// Where the request stands, with the character that is next to the thread's own name.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Placement {
+    After(char),
+    Before(char),
+    /// The request replaces the name.
+    Instead,
+}
+
+/// What a JVM's threads have shown of their habits, so that their siblings are understood at first sight.
+#[derive(Clone, Debug, Default)]
+pub struct Habits(Vec<Habit>);
+
+impl Habits {
+    fn learn(&mut self, own_name: &str, busy_name: &str) {
+        let next = busy_name.strip_prefix(own_name).and_then(|request| request.chars().next());
+        let previous = busy_name.strip_suffix(own_name).and_then(|request| request.chars().next_back());
+        let request = next.map(Placement::After).or(previous.map(Placement::Before)).unwrap_or(Placement::Instead);
+        let habit = Habit { pool: fold(own_name, false), request };
+        if own_name != busy_name && self.0.len() < MAX_HABITS && !self.0.contains(&habit) {
+            self.0.push(habit);
         }
-        self.0 = self.0.saturating_add(1);
-        if self.0 == 1 {
-            return new;
-        }
-        let common: String =
-            shown.trim_end_matches('*').chars().zip(new.chars()).take_while(|(a, b)| a == b).map(|(a, _)| a).collect();
-        // Ending at a separator keeps chance likenesses of the varying parts out.
-        format!("{}*", common.trim_end_matches(char::is_alphanumeric)).into()
     }
+
+    /// The part of `name` that is of a pool which puts its requests where the rest stands.
+    fn own_part<'a>(&self, name: &'a str) -> Option<&'a str> {
+        self.0.iter().find_map(|habit| {
+            let is_of_pool = |part: &&str| fold(part, false) == habit.pool;
+            match habit.request {
+                Placement::After(joint) => name.match_indices(joint).map(|(at, _)| &name[..at]).find(is_of_pool),
+                Placement::Before(joint) => {
+                    name.match_indices(joint).map(|(at, _)| &name[at + joint.len_utf8()..]).find(is_of_pool)
+                }
+                Placement::Instead => None,
+            }
+        })
+    }
+
+    fn is_replaced_by_requests(&self, name: &str) -> bool {
+        self.0.contains(&Habit { pool: fold(name, false), request: Placement::Instead })
+    }
+}
+
+/// One thread's names over time.
+#[derive(Clone, Debug)]
+pub struct SteadyName {
+    shown: Text,
+    /// Whether `shown` is only what was left of a request, so that any plain name is better.
+    is_remainder: bool,
+    /// Whether the thread has come back to `shown` from another name.
+    has_returned: bool,
+    has_changed: bool,
+    first: Text,
+    last: Text,
+    /// How many habits were known when `last` was read.
+    habits_known: usize,
+}
+
+impl SteadyName {
+    pub fn new(name: Text, habits: &Habits) -> Self {
+        let (shown, is_remainder) = without_request(&name, habits);
+        Self {
+            shown,
+            is_remainder,
+            has_returned: false,
+            has_changed: false,
+            first: name.clone(),
+            last: name,
+            habits_known: habits.0.len(),
+        }
+    }
+
+    pub fn shown(&self) -> &Text {
+        &self.shown
+    }
+
+    /// Takes the name that the thread has now.
+    pub fn observe(&mut self, name: Text, habits: &mut Habits) {
+        if self.habits_known != habits.0.len() {
+            self.habits_known = habits.0.len();
+            if let Some(own) = habits.own_part(&self.shown) {
+                self.shown = own.into();
+            }
+        }
+        if name == self.last {
+            return;
+        }
+        let (new, is_remainder) = without_request(&name, habits);
+        let had_other_name = self.has_changed || self.last != self.shown;
+        if new == self.shown {
+            self.has_returned |= name == self.shown && had_other_name;
+            self.is_remainder &= is_remainder;
+        } else if self.is_remainder && !is_remainder {
+            (self.shown, self.is_remainder) = (new, false);
+        } else if self.is_remainder == is_remainder {
+            self.shown = self.merge(new, habits);
+            self.has_returned |= self.has_changed && name == self.shown && name == self.first;
+            self.has_changed = true;
+        }
+        // Only a numbered name is distinct enough to be looked for in the names of other threads.
+        if is_numbered(&self.shown) {
+            for busy_name in [&self.last, &name] {
+                if self.has_returned || busy_name.contains(&*self.shown) {
+                    habits.learn(&self.shown, busy_name);
+                }
+            }
+        }
+        self.last = name;
+    }
+
+    /// The name to show for a thread that was shown otherwise and is now called `new`.
+    fn merge(&self, new: Text, habits: &Habits) -> Text {
+        let shown = &self.shown;
+        // One change may be a thread taking its real name, as from `worker-1` to `worker-1-orders`.
+        let may_be_final = !self.has_changed && !self.is_remainder;
+        let is_joint = |c: char| !(c.is_alphanumeric() || (may_be_final && matches!(c, '-' | '_' | '.')));
+        if has_part(&new, shown, is_joint) {
+            return shown.clone();
+        }
+        if has_part(shown, &new, is_joint) {
+            return new;
+        }
+        let (start, end) = common_ends(shown, &new);
+        let shared_word = name_parts::shared_numbered_word(shown, &new);
+        if shared_word.is_some() || !may_be_final {
+            let own = name_parts::own_name(trim_separators(start), trim_separators(end));
+            if let Some(own) = own.as_deref().or(shared_word) {
+                return clean(own);
+            }
+        }
+        let is_same_pool = fold(shown, false) == fold(&new, false);
+        if self.has_returned || !has_words(&new) || (!is_same_pool && habits.is_replaced_by_requests(shown)) {
+            return shown.clone();
+        }
+        if is_same_pool {
+            return fold(&new, false);
+        }
+        let is_akin = has_words(start) || has_words(end);
+        match (is_numbered(shown), is_numbered(&new)) {
+            (false, true) => new,
+            (true, false) if !may_be_final || has_words(start) => shown.clone(),
+            _ if may_be_final || new == self.first || !has_words(shown) => new,
+            _ if is_akin => clean(&format!("{}*{}", start.trim_end_matches('*'), end.trim_start_matches('*'))),
+            _ => shown.clone(),
+        }
+    }
+}
+
+/// `name` without any request that can be recognised in it, and whether that left only a remainder.
+fn without_request(name: &Text, habits: &Habits) -> (Text, bool) {
+    if let Some(own) = habits.own_part(name) {
+        return (own.into(), false);
+    }
+    match name_parts::read(name) {
+        Reading::Plain => (name.clone(), false),
+        Reading::OwnName(own) => (own.into(), false),
+        Reading::Remainder(remainder) => (remainder.into(), true),
+    }
+}
+
+/// Whether `part` stands in `whole`, set off from the rest by joints.
+fn has_part(whole: &str, part: &str, is_joint: impl Fn(char) -> bool) -> bool {
+    let is_set_off = |(at, _): (usize, &str)| {
+        let neighbours = [whole[..at].chars().next_back(), whole[at + part.len()..].chars().next()];
+        neighbours.into_iter().flatten().all(&is_joint)
+    };
+    has_words(part) && whole.match_indices(part).any(is_set_off)
 }
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
+
+    /// What a thread is shown as after it has had `names`, which are separated by semicolons.
+    fn shown_after(names: &str, habits: &mut Habits) -> String {
+        let mut names = names.split(';').map(Text::from);
+        let mut steady = SteadyName::new(names.next().unwrap(), habits);
+        names.for_each(|name| steady.observe(name, habits));
+        steady.shown().to_string()
+    }
 
     #[test]
     fn a_name_that_keeps_changing_settles_on_its_constant_part() {
-        let (mut renames, mut shown) = (Renames::default(), Text::from("Thread-3"));
-        let seen = ["exec-3 GET /cart", "exec-3 GET /checkout", "exec-3 PUT /user", "exec-3 GET /cart"].map(|name| {
-            shown = renames.steady(&shown, name.into());
-            shown.to_string()
-        });
-        assert_eq!(seen, ["exec-3 GET /cart", "exec-3 GET /*", "exec-3 *", "exec-3 *"]);
+        for (names, shown) in [
+            ("Thread-3;exec-3 GET /cart;exec-3 GET /checkout;exec-3 PUT /user", "exec-3"),
+            ("exec-3;exec-3 for alice", "exec-3"),
+            ("exec-3 for alice;exec-3 for bob", "exec-3"),
+            ("alice: exec-3;bob: exec-3", "exec-3"),
+            ("[alice] exec-3 (cart);[bob] exec-3 (login)", "exec-3"),
+            ("exec-3-alice;exec-3-bob;exec-3-carol", "exec-3"),
+            ("indexer [alice];indexer", "indexer"),
+            ("indexer [alice];indexer [bob];indexer [carol];indexer [dave]", "indexer [*]"),
+            ("job-17;job-18;job-19", "job-*"),
+            ("processing_f81d4fae-7dec-11d0-a765-beefdeadface;processing-3;processing_3f2a", "processing-3"),
+            ("Handling GET /j;qtp1735600054-2;Handling POST /", "qtp1735600054-2"),
+            ("runner-3;alice;runner-3;bob;carol", "runner-3"),
+            ("runner;alice;runner;bob", "runner"),
+            ("runner;20240501_1;20240501_2", "runner"),
+        ] {
+            assert_eq!(shown_after(names, &mut Habits::default()), shown, "{names}");
+        }
+    }
+
+    #[test]
+    fn a_thread_may_take_its_real_name_once() {
+        for (first, real) in
+            [("Thread-3", "reporter"), ("pool-1-thread-1", "kafka-thread-1"), ("worker-1", "worker-1-orders")]
+        {
+            let shown = shown_after(&format!("{first};{real};{real}"), &mut Habits::default());
+            assert_eq!(shown, real);
+        }
+    }
+
+    #[test]
+    fn siblings_of_a_renaming_thread_are_understood_at_first_sight() {
+        let habits = &mut Habits::default();
+        shown_after("worker-1;worker-1 for alice", habits);
+        shown_after("runner-1;alice;runner-1", habits);
+        assert_eq!(shown_after("worker-2 for bob", habits), "worker-2");
+        assert_eq!(shown_after("runner-2;bob", habits), "runner-2");
+        for other_pool in ["epoll worker-2", "worker-2-monitor"] {
+            assert_eq!(shown_after(other_pool, habits), other_pool);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::model::seeded())]
+        #[test]
+        fn no_names_lead_to_a_nameless_pool(names in "(w|é|GET /)[-w é1*:/\\[\\]]{0,8}(;[-wx é1*:/\\[\\]]{0,8}){0,6}") {
+            prop_assert!(has_words(&shown_after(&names, &mut Habits::default())));
+        }
     }
 }

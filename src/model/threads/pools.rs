@@ -1,6 +1,5 @@
 //! Threads grouped by name, with the parts that vary folded to `*`.
 
-use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
@@ -44,41 +43,13 @@ pub struct PoolTotals {
     pub allocated: Option<u64>,
 }
 
-/// Totals that outlive their threads. A pool keeps its place for good, so that no counter falls.
-pub struct Pools {
-    limit: usize,
-    totals: BTreeMap<Text, PoolTotals>,
-}
-
-impl Pools {
-    pub fn new(limit: usize) -> Self {
-        Self { limit, totals: BTreeMap::new() }
-    }
-
-    /// The label that `pool` is counted under.
-    pub fn admit(&mut self, pool: &Text) -> Text {
-        let fits = self.totals.len() < self.limit || self.totals.contains_key(pool);
-        let label = if fits { pool.clone() } else { OTHER.into() };
-        self.totals.entry(label.clone()).or_default();
-        label
-    }
-
-    pub fn add_cpu(&mut self, pool: &Text, cpu: Nanos) {
-        *self.totals_of(pool).cpu.get_or_insert(0) += cpu;
-    }
-
-    pub fn add_allocated(&mut self, pool: &Text, bytes: u64) {
-        let total = self.totals_of(pool).allocated.get_or_insert(0);
-        *total = total.saturating_add(bytes);
-    }
-
-    pub fn totals(&self) -> &BTreeMap<Text, PoolTotals> {
-        &self.totals
-    }
-
-    fn totals_of(&mut self, pool: &Text) -> &mut PoolTotals {
-        let label = self.admit(pool);
-        self.totals.entry(label).or_default()
+impl PoolTotals {
+    pub fn add(&mut self, more: Self) {
+        for (total, more) in [(&mut self.cpu, more.cpu), (&mut self.allocated, more.allocated)] {
+            if let Some(more) = more {
+                *total = Some(total.unwrap_or(0).saturating_add(more));
+            }
+        }
     }
 }
 
@@ -106,15 +77,5 @@ mod tests {
     fn cut_names_fold_alike_wherever_the_cut_fell() {
         assert_eq!(fold("task-3f2a9b1c-a", true), fold("task-deadbeef-7", true));
         assert_eq!(&*fold("http-nio-8080-e", true), "http-nio-*-*");
-    }
-
-    #[test]
-    fn pools_past_the_limit_are_counted_under_other() {
-        let mut pools = Pools::new(2);
-        for name in ["a", "b", "c", "d", "a"] {
-            pools.add_cpu(&name.into(), 1);
-        }
-        let totals: Vec<_> = pools.totals().iter().map(|(name, totals)| (&**name, totals.cpu)).collect();
-        assert_eq!(totals, [("a", Some(2)), ("b", Some(1)), (OTHER, Some(2))]);
     }
 }

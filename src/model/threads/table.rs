@@ -12,13 +12,18 @@ use super::allocation::Allocation;
 use super::busiest::{Busiest, BusyThread, ThreadKey};
 use super::java_threads::{Deadlocked, JavaThreads};
 use super::kernel_name::{self, Restorer};
-use super::naming::Renames;
-use super::pools::{PoolTotals, Pools, UNATTRIBUTED, fold};
+use super::naming::Habits;
+use super::places::{Members, Pools};
+use super::pools::{PoolTotals, UNATTRIBUTED, fold};
 use super::recent::{Recent, RecentRates};
 use super::role::Role;
+use super::task::{Naming, Task};
 use crate::model::reading::{TaskReading, ThreadState};
-use crate::model::{JavaId, Nanos, Tid};
+use crate::model::{MILLISECOND, Nanos, Tid};
 use crate::text::{Text, clean};
+
+/// The CPU from which a thread is listed under its kernel name while it waits for its full one.
+const TOO_BUSY_TO_WAIT: Nanos = 20 * MILLISECOND;
 
 #[derive(Clone, Copy, Debug)]
 pub struct ThreadLimits {
@@ -47,58 +52,14 @@ impl RoleClocks {
     }
 }
 
-/// Where a task's name came from.
-#[derive(Clone, Copy, PartialEq)]
-enum Naming {
-    /// A kernel name seen once: the thread may still carry its creator's.
-    Fresh,
-    Kernel,
-    Dump,
-    Java(JavaId),
-}
-
-impl Naming {
-    fn is_kernels(self) -> bool {
-        matches!(self, Self::Fresh | Self::Kernel)
-    }
-}
-
-struct Task {
-    name: Text,
-    pool: Text,
-    naming: Naming,
-    renames: Renames,
-    /// Whether the name is one that JMX could improve on.
-    vague: bool,
-    role: Role,
-    cpu: Nanos,
-    /// How much of `cpu` a pool has been given, or is to be left out.
-    credited: Nanos,
-    /// What it had used when jvmtap came. `None` if it started later.
-    past: Option<Nanos>,
-    /// The clock when the busiest threads of a window were last taken.
-    at_window: Nanos,
-    first_seen: Nanos,
-}
-
-impl Task {
-    /// The CPU that its pool has yet to be given.
-    fn take_uncredited(&mut self) -> Nanos {
-        let mut amount = self.cpu - self.credited;
-        self.credited = self.cpu;
-        if let Some(past) = self.past.as_mut().filter(|_| self.role.is_permanent()) {
-            amount += std::mem::take(past);
-        }
-        amount
-    }
-}
-
 pub struct ThreadTable {
     /// What a thread is called until it names itself.
     process_name: String,
     /// See [`super::role::lookalikes`].
     lookalikes: Vec<&'static str>,
     restorer: Restorer,
+    /// Those seen in kernel names.
+    habits: Habits,
     tasks: HashMap<Tid, Task>,
     /// A superset of [`Self::runtime_tids`], which spares going through thousands of tasks.
     candidates: BTreeSet<Tid>,
@@ -121,6 +82,7 @@ impl ThreadTable {
             process_name: process_name.to_owned(),
             lookalikes,
             restorer: Restorer::default(),
+            habits: Habits::default(),
             tasks: HashMap::new(),
             candidates: BTreeSet::new(),
             vm_thread: None,
@@ -200,36 +162,47 @@ impl ThreadTable {
     /// `hold_after` wait for their full names.
     pub fn report(&mut self, now: Nanos, hold_after: Option<Nanos>) -> ThreadReport {
         let named_until = self.java.as_ref().map_or(0, |java| java.read_at);
-        let held = |task: &Task| task.vague && hold_after.is_some_and(|after| task.first_seen > after.max(named_until));
-        let mut ready: Vec<_> = self.tasks.iter_mut().filter(|(_, task)| !held(task)).collect();
-        // Where places run out, the busiest pools get them.
-        ready.sort_unstable_by_key(|(_, task)| Reverse(task.cpu));
-
         let mut report = ThreadReport::default();
-        let mut clocks = Vec::with_capacity(ready.len());
-        for (&tid, task) in ready {
-            let uncredited = task.take_uncredited();
-            self.pools.add_cpu(&task.pool, uncredited);
+        let mut clocks = Vec::with_capacity(self.tasks.len());
+        let mut live: HashMap<Text, Members> = HashMap::new();
+        for (&tid, task) in &mut self.tasks {
+            let awaits_name = task.first_seen > named_until;
+            let is_held = task.vague && awaits_name && hold_after.is_some_and(|after| task.first_seen > after);
+            let is_left_to_java = |java: &JavaThreads| {
+                let is_unasked = awaits_name && !java.unmatched_pools.contains_key(&tid);
+                !(task.role.is_hidden_from_java()
+                    || java.lacks_clocks()
+                    || (is_unasked && task.cpu >= TOO_BUSY_TO_WAIT))
+            };
             match task.naming {
                 Naming::Java(id) => clocks.push((ThreadKey::Java(id), task.name.clone(), task.cpu)),
-                // With JMX, this task is either no Java thread or is listed below with JMX's clock.
-                _ if self.java.is_some() && !task.role.is_hidden_from_java() => {}
+                _ if is_held && task.uncredited() < TOO_BUSY_TO_WAIT => {}
+                // This task is either no Java thread or is listed below with JMX's clock.
+                _ if self.java.as_deref().is_some_and(is_left_to_java) => {}
                 _ => clocks.push((ThreadKey::Kernel(tid), task.name.clone(), task.cpu)),
             }
-            if self.java.is_none() {
-                *report.pool_states.entry((self.pools.admit(&task.pool), ThreadState::Unknown)).or_default() += 1;
+            if !is_held {
+                let uncredited = task.take_uncredited();
+                self.pools.add_cpu(&task.pool, uncredited);
+                let members = live.entry(task.pool.clone()).or_default();
+                members.threads += 1;
+                members.cpu += task.cpu;
             }
         }
-        if let Some(java) = &self.java {
-            count_states(java, &mut self.pools, &mut report);
-            let unmatched = java.threads.values().filter(|thread| thread.tid.is_none());
-            clocks.extend(
-                unmatched.filter_map(|thread| {
-                    Some((ThreadKey::Java(thread.info.id), thread.info.name.clone(), thread.cpu?))
-                }),
-            );
+        let unmatched = self.java.iter().flat_map(|java| java.threads.values()).filter(|it| it.tid.is_none());
+        for thread in unmatched {
+            live.entry(thread.pool.clone()).or_insert(Members { threads: 1, cpu: 0 });
+            clocks.extend(thread.cpu.map(|cpu| (ThreadKey::Java(thread.info.id), thread.info.name.clone(), cpu)));
         }
-        report.pools = self.pools.totals().clone();
+        report.pools = self.pools.settle(&live, now);
+        if let Some(java) = &self.java {
+            count_states(java, &self.pools, &mut report);
+        } else {
+            for (pool, members) in &live {
+                let key = (self.pools.label(pool), ThreadState::Unknown);
+                *report.pool_states.entry(key).or_default() += members.threads;
+            }
+        }
         let unattributed = PoolTotals { cpu: Some(self.unattributed_cpu), allocated: self.allocation.unattributed() };
         report.pools.insert(UNATTRIBUTED.into(), unattributed);
         report.busiest = self.busiest.rank(clocks.into_iter());
@@ -263,19 +236,7 @@ impl ThreadTable {
             self.candidates.insert(tid);
         }
         let past = predates_jvmtap.then_some(cpu);
-        let task = self.tasks.entry(tid).or_insert_with(|| Task {
-            name: Text::default(),
-            pool: "*".into(),
-            naming,
-            renames: Renames::default(),
-            vague: true,
-            role: Role::Application,
-            cpu: 0,
-            credited: past.unwrap_or(0),
-            past,
-            at_window: 0,
-            first_seen: now,
-        });
+        let task = self.tasks.entry(tid).or_insert_with(|| Task::new(past, now));
         self.clocks.0[task.role as usize] += cpu - task.cpu;
         self.recent.add(tid, cpu - task.cpu);
         task.cpu = cpu;
@@ -288,12 +249,16 @@ impl ThreadTable {
 
     fn rename(&mut self, tid: Tid, name: &str, naming: Naming) {
         let Some(task) = self.tasks.get_mut(&tid) else { return };
+        if task.naming == naming && !naming.is_kernels() && *task.name == *name {
+            return;
+        }
         let is_lookalike = self.lookalikes.iter().any(|start| name.starts_with(start));
         let restored = if is_lookalike { None } else { self.restorer.restore(tid, name) };
         let name = restored.as_deref().unwrap_or(name);
         let earlier_naming = std::mem::replace(&mut task.naming, naming);
         let has_same_origin = earlier_naming == naming || (earlier_naming.is_kernels() && naming.is_kernels());
-        if has_same_origin && *task.name == *name {
+        let shown = if naming.is_kernels() { task.steady_kernel_name(name, &mut self.habits) } else { clean(name) };
+        if has_same_origin && task.name == shown {
             return;
         }
         let role = match Role::of(name) {
@@ -303,11 +268,16 @@ impl ThreadTable {
             Role::VmThread if self.vm_thread.is_some_and(|first| first != tid) => Role::Application,
             role => role,
         };
-        let is_cut = naming.is_kernels() && name.len() >= kernel_name::BYTES;
-        let renamed_itself = earlier_naming == Naming::Kernel && naming == Naming::Kernel;
-        task.vague = naming.is_kernels() && !role.is_hidden_from_java() && (is_cut || name == self.process_name);
-        task.name = if renamed_itself { task.renames.steady(&task.name, clean(name)) } else { clean(name) };
-        task.pool = fold(&task.name, is_cut);
+        let is_cut = |name: &str| naming.is_kernels() && name.len() >= kernel_name::BYTES;
+        let is_unnamed = naming.is_kernels() && name == self.process_name;
+        task.vague = !role.is_hidden_from_java() && (is_cut(name) || is_unnamed);
+        let pool = fold(&shown, is_cut(&shown));
+        task.name = shown;
+        if has_same_origin {
+            task.move_to(pool).into_iter().for_each(|former| self.pools.mark_as_request(former));
+        } else {
+            task.pool = pool;
+        }
         self.clocks.0[task.role as usize] -= task.cpu;
         self.clocks.0[role as usize] += task.cpu;
         task.role = role;
@@ -331,7 +301,7 @@ impl ThreadTable {
 }
 
 /// Counts the Java threads by state, in all and by pool.
-fn count_states(java: &JavaThreads, pools: &mut Pools, report: &mut ThreadReport) {
+fn count_states(java: &JavaThreads, pools: &Pools, report: &mut ThreadReport) {
     let states = report.states.insert(ThreadState::ALL.map(|state| (state, 0)).into());
     report.deadlocked = java.deadlocked;
     let unasked = java.unasked() as u64;
@@ -341,7 +311,7 @@ fn count_states(java: &JavaThreads, pools: &mut Pools, report: &mut ThreadReport
     }
     for thread in java.threads.values() {
         *states.entry(thread.info.state).or_default() += 1;
-        *report.pool_states.entry((pools.admit(&thread.pool), thread.info.state)).or_default() += 1;
+        *report.pool_states.entry((pools.label(&thread.pool), thread.info.state)).or_default() += 1;
     }
 }
 

@@ -98,6 +98,47 @@ fn only_the_jvms_permanent_threads_bring_their_past_into_pools() {
     assert_eq!(cpu, [Some(100), Some(25), Some(0)]);
 }
 
+fn pool_names(report: &ThreadReport) -> Vec<&str> {
+    report.pools.keys().map(|pool| &**pool).filter(|&pool| pool != UNATTRIBUTED).collect()
+}
+
+#[test]
+fn a_thread_whose_kernel_name_carries_requests_stays_in_one_pool() {
+    let mut table = table();
+    for (cpu, name) in (1..).zip(["exec-3 GET /car", "exec-3", "exec-3 for alic", "Handling GET /j", "exec-3"]) {
+        see(&mut table, 1, name, cpu);
+        let report = table.report(10, None);
+        assert_eq!((pool_names(&report), report.pools["exec-*"].cpu), (vec!["exec-*"], Some(cpu)));
+    }
+}
+
+#[test]
+fn a_pool_that_was_one_threads_request_gives_its_place_back() {
+    let (mut table, mut java) = (table(), JavaThreads::default());
+    see(&mut table, 1, "java", 5);
+    let mut poll = |name: &str| {
+        let info = ThreadInfo { id: 7, name: name.into(), state: ThreadState::Runnable, lock: None };
+        java.update(7, Some(info), &HashMap::new());
+        java.join(&[(7, 5)], &[Bracket { tid: 1, name: String::new(), before: 5, after: 5 }], &HashMap::new());
+        table.set_java_threads(Some(Arc::new(java.clone())));
+        table.report(10, None)
+    };
+    assert_eq!(pool_names(&poll("exec-3 for alice")), ["exec-* for alice"]);
+    assert_eq!(pool_names(&poll("exec-3 for bob")), ["exec-*"]);
+}
+
+#[test]
+fn a_busy_thread_is_listed_while_it_waits_for_its_full_name() {
+    for java in [None, java_thread("main", 3, 1)] {
+        let mut table = table();
+        see(&mut table, 1, "order-matching-", SECOND);
+        see(&mut table, 2, "idle-connection", 100);
+        table.set_java_threads(java);
+        let listed: Vec<_> = table.report(10, Some(0)).busiest.into_iter().map(|thread| thread.name).collect();
+        assert_eq!(listed, ["order-matching-".into()]);
+    }
+}
+
 proptest! {
     #![proptest_config(crate::model::seeded())]
     #[test]

@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::session::{Figure, Session};
 use crate::model::reading::{Activity, LockWait, ThreadInfo, ThreadState};
+use crate::model::threads::busy_first::BusyFirst;
 use crate::model::threads::deadlock::{self, Cycle};
 use crate::model::threads::java_threads::{Deadlocked, JavaThreads};
 use crate::model::threads::matching::Bracket;
@@ -58,6 +59,7 @@ pub struct ThreadReader {
     pub cut_short: bool,
     /// Threads alive and ever started. While both stand still, the ids are the same.
     population: Option<(u64, u64)>,
+    busy_first: BusyFirst,
     /// The cycles that the JVM has been asked about, each with whether it confirmed them.
     judged: Vec<(Cycle, bool)>,
 }
@@ -84,8 +86,9 @@ impl ThreadReader {
         let changed = population.is_none() || population != earlier;
         let live = changed.then(|| session.attributes::<Attributes>(BEAN, "AllThreadIds")).transpose()?;
         let tids = tasks.list()?;
-        let clocks: Clocks = tids.into_iter().filter_map(|tid| Some((tid, tasks.clock(tid).ok()?))).collect();
-        let questions = self.java.plan(live.as_ref().map(|live| live.all_thread_ids.as_slice()), &clocks);
+        let clocks: Clocks = tids.iter().filter_map(|&tid| Some((tid, tasks.clock(tid).ok()?))).collect();
+        let mut questions = self.java.plan(live.as_ref().map(|live| live.all_thread_ids.as_slice()), &clocks);
+        self.busy_first.reorder(&mut questions, &self.java, &tids, &clocks);
 
         let mut asked = Vec::new();
         self.cut_short = false;
@@ -109,6 +112,11 @@ impl ThreadReader {
         if bean.thread_cpu_time_enabled {
             asked.retain(|id| self.java.threads.get(id).is_some_and(|thread| thread.tid.is_none()));
             self.join(session, tasks, &asked, &clocks)?;
+        } else {
+            let matched = self.java.matched_tids();
+            let free = tids.into_iter().filter(|tid| !matched.contains(tid));
+            let named: Vec<_> = free.filter_map(|tid| Some((tid, tasks.name(tid).ok()?))).collect();
+            self.java.join_by_name(&named, &clocks);
         }
         self.java.deadlocked =
             Some(self.find_deadlocks(session, &clocks)?).filter(|found| found.threads > 0 || self.java.unasked() == 0);

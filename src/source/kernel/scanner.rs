@@ -106,7 +106,7 @@ impl TaskScanner {
                 // Known tasks are read even if the listing lacks them: only a failed read proves that one has ended.
                 cold.extend(self.unknown_tasks()?);
                 self.read(cold, needs, now)?;
-                self.write_off(cpu_before);
+                self.attribute_to_unseen_threads(cpu_before);
                 now
             }
         };
@@ -116,7 +116,7 @@ impl TaskScanner {
     }
 
     /// Puts down to unseen threads what the process had used, before every task was read, beyond those tasks.
-    fn write_off(&mut self, process_cpu: Nanos) {
+    fn attribute_to_unseen_threads(&mut self, process_cpu: Nanos) {
         let unseen = process_cpu.saturating_sub(self.explained);
         self.explained += unseen;
         // What the first scan finds is from before jvmtap's time.

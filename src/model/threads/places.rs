@@ -1,0 +1,245 @@
+//! Which pools have series of their own, and the totals of those series.
+//!
+//! A pool that loses its place takes its totals with it. Adding them to `other` would make `rate()` count them twice.
+
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+
+use super::pools::{OTHER, PoolTotals};
+use crate::model::{MILLISECOND, Nanos, SECOND};
+use crate::text::Text;
+
+/// The time after which CPU counts half towards a pool's load.
+const HALF_LIFE: Nanos = 60 * SECOND;
+/// A newcomer must weigh this many times as much as the pool whose place it takes.
+const INCUMBENT_ADVANTAGE: f64 = 2.0;
+/// It must also lead by this much, and by as much again for each recent change of places. That limits new series.
+const LEAD: f64 = (10 * MILLISECOND) as f64;
+/// What each live thread adds to its pool's weight, so that a large idle pool matters more than a lone idle thread.
+const THREAD_WEIGHT: f64 = MILLISECOND as f64;
+/// The part of its load that counts for a pool whose threads have all gone.
+const ENDED_WEIGHT: f64 = 0.1;
+/// How many pools without a place have their load followed.
+const MAX_WAITING: usize = 256;
+/// How many pools that lost their places can go on from their old totals.
+const MAX_FORMER: usize = 4096;
+
+/// A pool's live threads.
+#[derive(Clone, Copy, Default)]
+pub struct Members {
+    pub threads: u64,
+    /// Their CPU since they started. It decides between pools that weigh the same.
+    pub cpu: Nanos,
+}
+
+#[derive(Default)]
+struct Place {
+    totals: PoolTotals,
+    /// Whether the pool has ever had several threads at once.
+    was_shared: bool,
+}
+
+/// Totals that outlive their threads.
+#[derive(Default)]
+pub struct Pools {
+    limit: usize,
+    places: HashMap<Text, Place>,
+    other: Option<PoolTotals>,
+    /// What has been added since the last [`Self::settle`].
+    pending: HashMap<Text, PoolTotals>,
+    /// Pools that have turned out to be named after a request, until the next [`Self::settle`].
+    requests: HashSet<Text>,
+    /// Recent CPU, with older CPU counting less.
+    loads: HashMap<Text, f64>,
+    /// Changes of places, with older ones counting less.
+    recent_changes: f64,
+    /// The totals of pools that lost their places, oldest first.
+    former: VecDeque<(Text, PoolTotals)>,
+    settled_at: Nanos,
+}
+
+impl Pools {
+    pub fn new(limit: usize) -> Self {
+        Self { limit, ..Self::default() }
+    }
+
+    pub fn add_cpu(&mut self, pool: &Text, cpu: Nanos) {
+        self.pending.entry(pool.clone()).or_default().add(PoolTotals { cpu: Some(cpu), allocated: None });
+    }
+
+    pub fn add_allocated(&mut self, pool: &Text, bytes: u64) {
+        self.pending.entry(pool.clone()).or_default().add(PoolTotals { cpu: None, allocated: Some(bytes) });
+    }
+
+    /// Frees the place of a pool that was only one thread's request.
+    pub fn mark_as_request(&mut self, pool: Text) {
+        self.requests.insert(pool);
+    }
+
+    /// The label that `pool` is counted under.
+    pub fn label(&self, pool: &Text) -> Text {
+        if self.places.contains_key(pool) { pool.clone() } else { OTHER.into() }
+    }
+
+    /// Gives out the places, credits what has been added, and returns the totals by label.
+    pub fn settle(&mut self, live: &HashMap<Text, Members>, now: Nanos) -> BTreeMap<Text, PoolTotals> {
+        self.update_loads(now);
+        let requests = std::mem::take(&mut self.requests);
+        for pool in requests.iter().filter(|&pool| !live.contains_key(pool)) {
+            if self.places.get(pool).is_some_and(|place| !place.was_shared) {
+                self.vacate(pool);
+            }
+        }
+        self.give_out_places(live, &requests);
+        for (pool, members) in live {
+            self.pending.entry(pool.clone()).or_default();
+            if let Some(place) = self.places.get_mut(pool) {
+                place.was_shared |= members.threads > 1;
+            }
+        }
+        for (pool, added) in self.pending.drain() {
+            match self.places.get_mut(&pool) {
+                Some(place) => place.totals.add(added),
+                None => self.other.get_or_insert_default().add(added),
+            }
+        }
+        self.forget_light_loads();
+        let placed = self.places.iter().map(|(pool, place)| (pool.clone(), place.totals));
+        placed.chain(self.other.map(|totals| (OTHER.into(), totals))).collect()
+    }
+
+    fn update_loads(&mut self, now: Nanos) {
+        let decay = 0.5f64.powf(now.saturating_sub(self.settled_at) as f64 / HALF_LIFE as f64);
+        self.settled_at = now;
+        self.recent_changes *= decay;
+        self.loads.values_mut().for_each(|load| *load *= decay);
+        for (pool, added) in &self.pending {
+            *self.loads.entry(pool.clone()).or_default() += added.cpu.unwrap_or(0) as f64;
+        }
+    }
+
+    /// Gives the free places to the heaviest newcomers, and then the places of much lighter pools.
+    fn give_out_places(&mut self, live: &HashMap<Text, Members>, requests: &HashSet<Text>) {
+        let ended = self.pending.keys().filter(|&pool| !live.contains_key(pool) && !requests.contains(pool));
+        let newcomers = self.lightest_first(live.keys().chain(ended).filter(|&it| !self.places.contains_key(it)), live);
+        if newcomers.is_empty() {
+            return;
+        }
+        let mut incumbents = self.lightest_first(self.places.keys(), live).into_iter();
+        for (pool, weight) in newcomers.into_iter().rev() {
+            if self.places.len() >= self.limit {
+                let Some((lightest, its_weight)) = incumbents.next() else { return };
+                if weight <= its_weight * INCUMBENT_ADVANTAGE + LEAD * (1.0 + self.recent_changes) {
+                    return;
+                }
+                self.vacate(&lightest);
+                self.recent_changes += 1.0;
+            }
+            let index = self.former.iter().position(|(former, _)| *former == pool);
+            let totals = index.and_then(|index| self.former.remove(index)).map(|(_, totals)| totals);
+            self.places.insert(pool, Place { totals: totals.unwrap_or_default(), was_shared: false });
+        }
+    }
+
+    fn lightest_first<'a>(
+        &self,
+        pools: impl Iterator<Item = &'a Text>,
+        live: &HashMap<Text, Members>,
+    ) -> Vec<(Text, f64)> {
+        let weigh = |pool: &'a Text| {
+            let members = live.get(pool).copied().unwrap_or_default();
+            let is_active = members.threads > 0 || self.pending.contains_key(pool);
+            let load = self.loads.get(pool).copied().unwrap_or(0.0) * if is_active { 1.0 } else { ENDED_WEIGHT };
+            (load + members.threads as f64 * THREAD_WEIGHT, members.cpu, pool)
+        };
+        let mut weighed: Vec<_> = pools.map(weigh).collect();
+        weighed.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)).then(b.2.cmp(a.2)));
+        weighed.into_iter().map(|(weight, _, pool)| (pool.clone(), weight)).collect()
+    }
+
+    fn vacate(&mut self, pool: &Text) {
+        if let Some(place) = self.places.remove(pool) {
+            self.former.push_back((pool.clone(), place.totals));
+        }
+        if self.former.len() > MAX_FORMER {
+            self.former.pop_front();
+        }
+    }
+
+    fn forget_light_loads(&mut self) {
+        if self.loads.len() <= self.places.len() + MAX_WAITING {
+            return;
+        }
+        let (placed, mut waiting): (Vec<_>, Vec<_>) =
+            self.loads.drain().partition(|(pool, _)| self.places.contains_key(pool));
+        waiting.sort_unstable_by(|a, b| b.1.total_cmp(&a.1));
+        self.loads = placed.into_iter().chain(waiting.into_iter().take(MAX_WAITING)).collect();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    /// One scan of pools of one thread each. Takes and returns milliseconds of CPU.
+    fn scan(pools: &mut Pools, second: u64, used: &[(&str, u64)]) -> BTreeMap<String, u64> {
+        for &(pool, millis) in used {
+            pools.add_cpu(&pool.into(), millis * MILLISECOND);
+        }
+        let live = used.iter().map(|&(pool, _)| (pool.into(), Members { threads: 1, cpu: 0 })).collect();
+        let totals = pools.settle(&live, second * SECOND);
+        totals.iter().map(|(pool, totals)| (pool.to_string(), totals.cpu.unwrap_or(0) / MILLISECOND)).collect()
+    }
+
+    fn totals<const N: usize>(totals: [(&str, u64); N]) -> BTreeMap<String, u64> {
+        totals.map(|(pool, millis)| (pool.to_owned(), millis)).into()
+    }
+
+    #[test]
+    fn pools_past_the_limit_are_counted_under_other() {
+        let seen = scan(&mut Pools::new(2), 0, &[("a", 1), ("b", 1), ("c", 1), ("d", 1), ("a", 1)]);
+        assert_eq!(seen, totals([("a", 2), ("b", 1), (OTHER, 2)]));
+    }
+
+    #[test]
+    fn a_busy_latecomer_takes_the_idlest_place_and_a_returning_pool_goes_on_from_its_total() {
+        let pools = &mut Pools::new(2);
+        scan(pools, 0, &[("busy", 500), ("idle", 7)]);
+        assert_eq!(scan(pools, 1, &[("busy", 500), ("idle", 0), ("late", 90)]), totals([("busy", 1000), ("late", 90)]));
+        assert_eq!(scan(pools, 2, &[("idle", 1), ("late", 0)]), totals([("busy", 1000), ("late", 90), (OTHER, 1)]));
+        let seen = scan(pools, 3, &[("busy", 0), ("idle", 900), ("late", 0)]);
+        assert_eq!(seen, totals([("busy", 1000), ("idle", 907), (OTHER, 1)]));
+    }
+
+    #[test]
+    fn names_that_never_repeat_make_few_series_and_do_not_keep_a_busy_pool_out() {
+        let (pools, mut labels) = (&mut Pools::new(5), HashSet::new());
+        for second in 0..600 {
+            labels.extend(scan(pools, second, &[(&format!("once-{second}"), 30)]).into_keys());
+        }
+        assert!(labels.len() < 30, "{labels:?}");
+        assert!(pools.loads.len() <= 5 + MAX_WAITING);
+        assert_eq!(scan(pools, 600, &[("late", 200)])["late"], 200);
+    }
+
+    proptest! {
+        #![proptest_config(crate::model::seeded())]
+        #[test]
+        fn as_places_change_no_total_falls_and_the_increases_sum_to_the_cpu(
+            scans in prop::collection::vec(prop::collection::vec(("[a-h]", 0..2_000u64), 0..5), 1..40)
+        ) {
+            let (mut pools, mut last_seen, mut cpu) = (Pools::new(3), BTreeMap::new(), 0);
+            for (minute, used) in (0..).zip(&scans) {
+                let used: Vec<_> = used.iter().map(|(pool, millis)| (pool.as_str(), *millis)).collect();
+                cpu += used.iter().map(|(_, millis)| millis).sum::<u64>();
+                let seen = scan(&mut pools, minute * 60, &used);
+                prop_assert!(seen.len() <= 3 + 1);
+                for (pool, total) in seen {
+                    prop_assert!(last_seen.insert(pool, total).unwrap_or(0) <= total);
+                }
+                prop_assert_eq!(last_seen.values().sum::<u64>(), cpu);
+            }
+        }
+    }
+}
