@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 pub type Text = Arc<str>;
 
-const MAX_CHARS: usize = 128;
+pub const MAX_CHARS: usize = 128;
 
 /// Cuts `raw` to a bounded length and replaces what could move a cursor or reorder a line.
 pub fn clean(raw: &str) -> Text {

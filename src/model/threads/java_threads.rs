@@ -106,7 +106,7 @@ impl JavaThreads {
         let mut names =
             old.as_ref().map_or_else(|| SteadyName::new(info.name.clone(), &self.habits), |old| old.names.clone());
         names.observe(info.name, &mut self.habits);
-        info.name = names.shown().clone();
+        info.name = names.shown();
         let (tid, allocated) = old.as_ref().map_or((None, None), |old| (old.tid, old.allocated));
         let pool = old.filter(|old| old.info.name == info.name).map_or_else(|| fold(&info.name, false), |old| old.pool);
         let cpu = tid.and_then(|tid| clocks.get(&tid).copied());

@@ -9,7 +9,7 @@ pub mod kernel_name;
 pub mod matching;
 mod name_matching;
 mod name_parts;
-mod naming;
+pub mod naming;
 mod places;
 pub mod pools;
 pub mod recent;

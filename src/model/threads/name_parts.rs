@@ -78,7 +78,7 @@ fn numbered_words(text: &str) -> impl Iterator<Item = Match<'_>> {
 
 /// Whether `name` ends as thread factories end theirs: `exec-3`, `T#12`.
 pub fn is_numbered(name: &str) -> bool {
-    const MOST_DIGITS: usize = 4;
+    const MOST_DIGITS: usize = 7;
     let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
     let digits = name.len() - stem.len();
     name.starts_with(char::is_alphabetic) && stem.ends_with(['-', '_', '#']) && (1..=MOST_DIGITS).contains(&digits)

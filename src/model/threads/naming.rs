@@ -2,10 +2,20 @@
 
 use super::name_parts::{self, Reading, common_ends, has_words, is_numbered, trim_separators};
 use super::pools::fold;
-use crate::text::{Text, clean};
+use crate::text::{MAX_CHARS, Text, clean, clean_up_to};
 
 /// The most habits that are remembered for one JVM.
 const MAX_HABITS: usize = 64;
+
+/// Makes a Java thread's name safe and bounded. Both ends are kept, since its own name may follow a long request.
+pub fn clean_name(raw: &str) -> Text {
+    let length = raw.chars().count();
+    if length <= 2 * MAX_CHARS {
+        return clean_up_to(raw, length);
+    }
+    let end: String = raw.chars().skip(length - MAX_CHARS).collect();
+    format!("{}{}", clean(raw), clean(&end)).into()
+}
 
 /// How the threads of one pool add requests to their names.
 #[derive(Clone, Debug, PartialEq)]
@@ -86,8 +96,8 @@ impl SteadyName {
         }
     }
 
-    pub fn shown(&self) -> &Text {
-        &self.shown
+    pub fn shown(&self) -> Text {
+        if self.shown.len() <= MAX_CHARS { self.shown.clone() } else { clean(&self.shown) }
     }
 
     /// Takes the name that the thread has now.
@@ -106,8 +116,10 @@ impl SteadyName {
         if new == self.shown {
             self.has_returned |= name == self.shown && had_other_name;
             self.is_remainder &= is_remainder;
-        } else if self.is_remainder && !is_remainder {
+        } else if self.is_remainder && !is_remainder && has_words(&new) {
             (self.shown, self.is_remainder) = (new, false);
+        } else if is_remainder && !has_words(&self.shown) {
+            (self.shown, self.is_remainder) = (new, true);
         } else if self.is_remainder == is_remainder {
             self.shown = self.merge(new, habits);
             self.has_returned |= self.has_changed && name == self.shown && name == self.first;
@@ -154,7 +166,7 @@ impl SteadyName {
         let is_akin = has_words(start) || has_words(end);
         match (is_numbered(shown), is_numbered(&new)) {
             (false, true) => new,
-            (true, false) if !may_be_final || has_words(start) => shown.clone(),
+            (true, false) if !may_be_final || (has_words(start) && start != &**shown) => shown.clone(),
             _ if may_be_final || new == self.first || !has_words(shown) => new,
             _ if is_akin => clean(&format!("{}*{}", start.trim_end_matches('*'), end.trim_start_matches('*'))),
             _ => shown.clone(),
@@ -191,7 +203,7 @@ mod tests {
 
     /// What a thread is shown as after it has had `names`, which are separated by semicolons.
     fn shown_after(names: &str, habits: &mut Habits) -> String {
-        let mut names = names.split(';').map(Text::from);
+        let mut names = names.split(';').map(clean_name);
         let mut steady = SteadyName::new(names.next().unwrap(), habits);
         names.for_each(|name| steady.observe(name, habits));
         steady.shown().to_string()
@@ -217,6 +229,13 @@ mod tests {
         ] {
             assert_eq!(shown_after(names, &mut Habits::default()), shown, "{names}");
         }
+    }
+
+    #[test]
+    fn a_name_is_found_after_a_request_of_any_length() {
+        let request = format!("SELECT {} FROM orders", "total, ".repeat(500));
+        assert_eq!(shown_after(&format!("{request} : db-worker-3"), &mut Habits::default()), "db-worker-3");
+        assert_eq!(shown_after(&"long".repeat(500), &mut Habits::default()).len(), MAX_CHARS);
     }
 
     #[test]

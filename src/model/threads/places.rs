@@ -206,7 +206,10 @@ mod tests {
     fn a_busy_latecomer_takes_the_idlest_place_and_a_returning_pool_goes_on_from_its_total() {
         let pools = &mut Pools::new(2);
         scan(pools, 0, &[("busy", 500), ("idle", 7)]);
-        assert_eq!(scan(pools, 1, &[("busy", 500), ("idle", 0), ("late", 90)]), totals([("busy", 1000), ("late", 90)]));
+        assert_eq!(
+            scan(pools, 1, &[("busy", 500), ("idle", 0), ("late", 90)]),
+            totals([("busy", 1000), ("late", 90), (OTHER, 0)])
+        );
         assert_eq!(scan(pools, 2, &[("idle", 1), ("late", 0)]), totals([("busy", 1000), ("late", 90), (OTHER, 1)]));
         let seen = scan(pools, 3, &[("busy", 0), ("idle", 900), ("late", 0)]);
         assert_eq!(seen, totals([("busy", 1000), ("idle", 907), (OTHER, 1)]));

@@ -170,9 +170,8 @@ impl ThreadTable {
             let is_held = task.vague && awaits_name && hold_after.is_some_and(|after| task.first_seen > after);
             let is_left_to_java = |java: &JavaThreads| {
                 let is_unasked = awaits_name && !java.unmatched_pools.contains_key(&tid);
-                !(task.role.is_hidden_from_java()
-                    || java.lacks_clocks()
-                    || (is_unasked && task.cpu >= TOO_BUSY_TO_WAIT))
+                let cannot_wait = is_unasked && task.cpu >= TOO_BUSY_TO_WAIT;
+                !task.role.is_hidden_from_java() && !java.lacks_clocks() && !cannot_wait
             };
             match task.naming {
                 Naming::Java(id) => clocks.push((ThreadKey::Java(id), task.name.clone(), task.cpu)),
@@ -182,8 +181,10 @@ impl ThreadTable {
                 _ => clocks.push((ThreadKey::Kernel(tid), task.name.clone(), task.cpu)),
             }
             if !is_held {
-                let uncredited = task.take_uncredited();
-                self.pools.add_cpu(&task.pool, uncredited);
+                if !task.awaits_words(now) {
+                    let uncredited = task.take_uncredited();
+                    self.pools.add_cpu(&task.pool, uncredited);
+                }
                 let members = live.entry(task.pool.clone()).or_default();
                 members.threads += 1;
                 members.cpu += task.cpu;

@@ -113,6 +113,17 @@ fn a_thread_whose_kernel_name_carries_requests_stays_in_one_pool() {
 }
 
 #[test]
+fn cpu_under_a_name_without_words_waits_a_minute_for_a_better_one() {
+    let mut table = table();
+    see(&mut table, 1, "3f2a9b1c3f2a9b1", 5);
+    see(&mut table, 2, "17", 3);
+    assert_eq!(table.report(SECOND, None).pools["*"].cpu, None);
+    see(&mut table, 1, "exec-3", 6);
+    let pools = table.report(61 * SECOND, None).pools;
+    assert_eq!([pools["exec-*"].cpu, pools["*"].cpu], [Some(6), Some(3)]);
+}
+
+#[test]
 fn a_pool_that_was_one_threads_request_gives_its_place_back() {
     let (mut table, mut java) = (table(), JavaThreads::default());
     see(&mut table, 1, "java", 5);

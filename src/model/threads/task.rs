@@ -3,11 +3,13 @@
 use super::name_parts::trim_separators;
 use super::naming::{Habits, SteadyName};
 use super::role::Role;
-use crate::model::{JavaId, Nanos};
+use crate::model::{JavaId, Nanos, SECOND};
 use crate::text::{Text, clean};
 
 /// The steady part of a name shows by its third form, so no more pools than this were mistaken.
 const MAX_FORMER_POOLS: usize = 3;
+/// How long the CPU of a thread with no word in its name waits for a better name.
+const LONGEST_WAIT_FOR_WORDS: Nanos = 60 * SECOND;
 
 /// Where a task's name came from.
 #[derive(Clone, Copy, PartialEq)]
@@ -70,7 +72,7 @@ impl Task {
         let name = clean(name);
         let mut names = self.kernel_names.take().unwrap_or_else(|| SteadyName::new(name.clone(), habits));
         names.observe(name, habits);
-        let shown = names.shown().clone();
+        let shown = names.shown();
         self.kernel_names = Some(names).filter(|_| self.naming != Naming::Fresh);
         shown
     }
@@ -90,6 +92,11 @@ impl Task {
             has_more_words && *former != self.pool && steady_parts().all(|part| former.contains(part))
         };
         self.former_pools.extract_if(.., adds_a_request).collect()
+    }
+
+    /// Whether its name is only numbers and ids, and may yet turn out to have been a request.
+    pub fn awaits_words(&self, now: Nanos) -> bool {
+        now < self.first_seen + LONGEST_WAIT_FOR_WORDS && !self.pool.contains(char::is_alphabetic)
     }
 
     pub fn uncredited(&self) -> Nanos {

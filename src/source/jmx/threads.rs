@@ -12,6 +12,7 @@ use crate::model::threads::busy_first::BusyFirst;
 use crate::model::threads::deadlock::{self, Cycle};
 use crate::model::threads::java_threads::{Deadlocked, JavaThreads};
 use crate::model::threads::matching::Bracket;
+use crate::model::threads::naming::clean_name;
 use crate::model::{JavaId, Nanos, Tid};
 use crate::problem::Problem;
 use crate::target::tasks::Tasks;
@@ -133,7 +134,7 @@ impl ThreadReader {
         for (id, info) in ask::<Option<Info>>(session, "getThreadInfo", ids, "0")? {
             let convert = |info: Info| ThreadInfo {
                 id,
-                name: clean(&info.thread_name),
+                name: clean_name(&info.thread_name),
                 state: info.thread_state,
                 lock: info.lock_name.filter(|_| info.lock_owner_id >= 0).map(|name| LockWait {
                     name: clean(&name),
