@@ -13,6 +13,7 @@ static CHECK: LazyLock<fn(&[u8]) -> bool> = LazyLock::new(|| match std::env::var
     Ok("gc_log") => fuzzing::gc_log,
     Ok("spans") => fuzzing::spans,
     Ok("spans_in_json") => fuzzing::spans_in_json,
+    Ok("jvm_memory") => fuzzing::jvm_memory,
     _ => panic!("PARSER names no parser; use scripts/fuzz"),
 });
 

@@ -5,11 +5,12 @@ use opentelemetry_proto::tonic::trace::v1::ResourceSpans;
 use prost::Message;
 
 use crate::attach::{dump, heap_report};
-use crate::model::timeline::{Overlap, PauseOverlap, Stops};
+use crate::model::timeline::{Interruptions, Overlap, PauseOverlap};
 use crate::otlp::Signal;
 use crate::relay::{json, spans, wire};
 use crate::source::gclog::labels::Collector;
 use crate::source::gclog::lines::{LineReader, Logged};
+pub use crate::source::memory::fuzzing::jvm_memory;
 use crate::target::counters::format::Index;
 
 pub fn counters_file(bytes: &[u8]) -> bool {
@@ -48,7 +49,7 @@ pub fn gc_log(bytes: &[u8]) -> bool {
     for line in String::from_utf8_lossy(bytes).lines() {
         reader.read(line, &mut logged);
     }
-    let Stops { cycles, safepoints, stalls, .. } = &logged.stops;
+    let Interruptions { cycles, safepoints, stalls, .. } = &logged.interruptions;
     for event in logged.pauses.iter().map(|pause| &pause.event).chain(cycles).chain(safepoints).chain(stalls) {
         assert!(event.period.start <= event.period.end && !event.name.contains(char::is_control));
     }
@@ -135,6 +136,18 @@ mod tests {
         mutate(GC_LOG.as_bytes(), gc_log);
         mutate(wire::children(&request, spans::RESOURCE_GROUPS).next().unwrap().unwrap(), spans);
         mutate(JSON.as_bytes(), spans_in_json);
+    }
+
+    #[test]
+    fn reading_a_jvms_memory_withstands_damage_to_it() {
+        assert!(jvm_memory(&[]));
+        let (config, got_through) = (crate::model::seeded(), Cell::new(0));
+        let outcome = TestRunner::new(config.clone()).run(&prop::collection::vec(any::<u8>(), 8..32), |damage| {
+            got_through.set(got_through.get() + u32::from(jvm_memory(&damage)));
+            Ok(())
+        });
+        outcome.unwrap();
+        assert!((config.cases / 10..config.cases).contains(&got_through.get()), "{} got through", got_through.get());
     }
 
     proptest! {

@@ -89,15 +89,14 @@ impl Overview {
         }
     }
 
-    /// How old the heap figure is. JMX is polled seldom, so it can be much older than the rest.
+    /// How old the heap figure is. Where it comes from JMX, it can be much older than the rest.
     pub fn heap_age_seconds(&self) -> Option<u64> {
         self.jvm.heap.as_ref().map(|heap| self.jvm.taken_at.saturating_sub(heap.read_at) / SECOND)
     }
 
     /// States that change how the figures should be read.
     pub fn notices(&self) -> Vec<String> {
-        let deadlocked =
-            self.jvm.threads.deadlocked.map(|deadlocked| deadlocked.threads).filter(|&threads| threads > 0);
+        let deadlocked = self.jvm.deadlocked.map(|deadlocked| deadlocked.threads).filter(|&threads| threads > 0);
         let notices = [
             (self.jvm.stopped == Some(true)).then(|| "stopped or frozen".to_owned()),
             deadlocked.map(|threads| format!("{threads} threads deadlocked")),

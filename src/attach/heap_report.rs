@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::model::spaces;
 use crate::problem::Problem;
 
 /// Limits from here up mean that there is none. HotSpot says so with a number near 2^64.
@@ -37,6 +38,29 @@ pub fn read(mut ask: impl FnMut(&str, &str) -> Result<String, Problem>) -> Resul
     })
 }
 
+/// The heap as a whole.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct HeapTotals {
+    pub used: u64,
+    /// `-Xmx`. With Serial and Parallel that is a survivor space more than JMX gives.
+    pub max: u64,
+    room: u64,
+}
+
+impl HeapTotals {
+    pub fn is_nearly_full(self) -> bool {
+        spaces::is_little_room(self.room, self.max)
+    }
+}
+
+/// `None` where the JVM has no such report. See [`read`].
+pub fn read_heap(mut ask: impl FnMut(&str, &str) -> Result<String, Problem>) -> Result<Option<HeapTotals>, Problem> {
+    let heap_info = ask("jcmd", "GC.heap_info")?;
+    let (Some(used), Some(taken)) = (heap_used(&heap_info), heap_taken(&heap_info)) else { return Ok(None) };
+    let max = limit(&ask("printflag", "MaxHeapSize")?);
+    Ok(max.map(|max| HeapTotals { used, max, room: usable(max, &heap_info).saturating_sub(taken) }))
+}
+
 /// The part of a heap that can be filled. Shenandoah keeps some for evacuation, and is full at about 93%.
 fn usable(heap_size: u64, heap_info: &str) -> u64 {
     let title = heap_info.lines().next().unwrap_or_default();
@@ -49,10 +73,20 @@ fn limit(flag: &str) -> Option<u64> {
 
 /// What is used, garbage included, and the survivor spaces, where nothing new is allocated.
 fn heap_taken(heap_info: &str) -> Option<u64> {
-    static TAKEN: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(?:used|(?:from|to) +space) ([0-9]+[KMG])|([0-9]+[KMG]) used").expect("valid"));
+    static SURVIVORS: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?:from|to) +space ([0-9]+[KMG])").expect("valid"));
+    Some(heap_used(heap_info)?.saturating_add(sum_of(&SURVIVORS, heap_info).unwrap_or(0)))
+}
+
+fn heap_used(heap_info: &str) -> Option<u64> {
+    static USED: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"used ([0-9]+[KMG])|([0-9]+[KMG]) used").expect("valid"));
+    sum_of(&USED, heap_info)
+}
+
+fn sum_of(sizes: &Regex, heap_info: &str) -> Option<u64> {
     let heap = heap_info.split("Metaspace").next()?;
-    TAKEN.captures_iter(heap).filter_map(|found| bytes(found.extract::<1>().1[0])).reduce(u64::saturating_add)
+    sizes.captures_iter(heap).filter_map(|found| bytes(found.extract::<1>().1[0])).reduce(u64::saturating_add)
 }
 
 fn size_in(report: &str, area: &str, figure: &str) -> Option<u64> {

@@ -5,6 +5,7 @@ pub mod agent;
 mod attacher;
 pub mod dump;
 mod guard;
+pub mod heap_guard;
 pub mod heap_report;
 mod leftovers;
 pub mod preflight;

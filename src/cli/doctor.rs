@@ -62,7 +62,7 @@ pub fn run(settings: &Settings) -> anyhow::Result<()> {
 fn read_once(target: &Arc<Target>, options: &WatchOptions) -> anyhow::Result<(Snapshot, Vec<(&'static str, Verdict)>)> {
     let (mut state, now) = (options.new_state(target, Arc::default()), clock::now());
     let (mut verdicts, mut known) = (Vec::new(), Vec::new());
-    for (id, mut source) in source::passive(target)? {
+    for (id, mut source) in source::passive(target, &options.sources)? {
         state.apply(id, source.read(Depth::Scan, &Needs::default(), now).unwrap_or_else(Report::down), now);
         let snapshot = state.snapshot(now);
         let added: Vec<_> = figures_in(&snapshot).filter(|figure| !known.contains(figure)).collect();

@@ -1,7 +1,10 @@
 //! Which collector names stand for stop-the-world pauses. A name that is not known here is never counted as one.
 
-use super::Nanos;
 use super::reading::{CollectorCounters, CollectorTotals, Counters};
+use super::{MILLISECOND, Nanos};
+
+/// The JDK that brought the bean "G1 Concurrent GC". The counters had its pauses earlier.
+const FIRST_WITH_G1_CYCLE_BEAN: u32 = 20;
 
 /// The `gc` label, which is the bean's name where there is one, and the names in the counters file.
 const COUNTER_NAMES: [(&str, &[&str]); 13] = [
@@ -36,6 +39,32 @@ pub fn pause_bean(name: &str) -> Option<&'static str> {
 /// The label, count and time of each collector whose collections are all pauses.
 pub fn pause_totals(collectors: &[CollectorTotals]) -> impl Iterator<Item = (&'static str, u64, Nanos)> {
     collectors.iter().filter_map(|totals| Some((pause_bean(&totals.name)?, totals.count, totals.time)))
+}
+
+/// Whether each pause with this label is a young or a full collection, and so has a cause of its own.
+pub fn is_whole_collection(label: &str) -> bool {
+    !label.starts_with("ZGC") && !matches!(label, "G1 Concurrent GC" | "CMS Mark Pauses" | "Shenandoah Pauses")
+}
+
+/// The totals that the collectors' beans would give, for the beans that count what the counters do.
+pub fn as_bean_totals(collectors: &[(&'static str, CollectorCounters)], feature_release: u32) -> Vec<CollectorTotals> {
+    let is_bean = |label: &str| {
+        !label.starts_with("CMS") && (feature_release >= FIRST_WITH_G1_CYCLE_BEAN || label != "G1 Concurrent GC")
+    };
+    let totals = |(label, counters): &(&str, CollectorCounters)| CollectorTotals {
+        name: (*label).into(),
+        count: counters.finished(),
+        time: counters.time - counters.time % MILLISECOND,
+    };
+    collectors.iter().filter(|(label, _)| is_bean(label)).map(totals).collect()
+}
+
+/// Whether these totals lack the beans of concurrent cycles that go with them.
+pub fn lacks_cycles(collectors: &[CollectorTotals]) -> bool {
+    let has_cycles = |name: &str| name.starts_with("ZGC");
+    let names = || collectors.iter().map(|totals| &*totals.name);
+    // Beside CMS, the young collector's bean is the only one that the counters give.
+    (names().any(has_cycles) || collectors.len() < 2) && !names().any(is_cycle_bean)
 }
 
 /// Whether a bean's notifications are of concurrent cycles.

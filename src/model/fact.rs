@@ -2,16 +2,18 @@
 
 use std::sync::Arc;
 
+use super::memory::{BufferPool, MemoryArea};
 use super::profile::StackSample;
 use super::reading::{
-    Activity, BufferPool, CgroupFigures, Collection, CollectorCounters, CollectorTotals, MemoryArea, ProcessFigures,
-    RuntimeInfo, Safepoints, TaskReading, VmOperations, WarmUpWork,
+    Activity, CgroupFigures, Collection, CollectorCounters, CollectorTotals, ProcessFigures, RuntimeInfo, Safepoints,
+    TaskReading, ThreadAllocation, VmOperations, WarmUpWork,
 };
+use super::spaces::Spaces;
 use super::status::Status;
-use super::threads::java_threads::JavaThreads;
-use super::timeline::Stops;
+use super::threads::java_threads::{Deadlocked, JavaThreads};
+use super::timeline::Interruptions;
 use super::timeline::track::{Event, Period};
-use super::{Nanos, Tid};
+use super::{Nanos, Tid, collectors};
 use crate::problem::Problem;
 use crate::text::Text;
 
@@ -29,7 +31,7 @@ pub enum Fact {
     GcCpu(Option<Nanos>),
     Pauses(Pauses),
     /// Safepoints and allocation stalls, each at its place in time.
-    Stops(Stops),
+    Interruptions(Interruptions),
     /// Concurrent cycles that have just ended.
     Cycles(Vec<Event>),
     /// Each collector's count and time, cycles included.
@@ -43,15 +45,35 @@ pub enum Fact {
     WarmUpWork(WarmUpWork),
     Activity(Activity),
     Runtime(RuntimeInfo),
+    /// The core works out the same source's `Heap` from it, and the live data.
+    Spaces(Box<Spaces>),
     Heap(Arc<MemoryArea>),
+    Allocation(ThreadAllocation),
+    /// `-XX:MaxDirectMemorySize`. `None` if it is not set, and so the heap's maximum.
+    DirectMemoryLimit(Option<u64>),
     NonHeap(Arc<MemoryArea>),
     Buffers(Arc<[BufferPool]>),
     PendingFinalization(Option<u64>),
     /// Full names for threads that have none in the kernel.
     ThreadNames(Vec<(Tid, Text)>),
     JavaThreads(Arc<JavaThreads>),
+    /// `None` while some threads have yet to be asked about.
+    Deadlocks(Option<Deadlocked>),
     Stacks(Vec<StackSample>),
     Polling(Polling),
+}
+
+impl Fact {
+    /// Whether it leaves out something that a lesser source may have.
+    pub fn is_partial(&self) -> bool {
+        match self {
+            Self::Heap(heap) => heap.is_partial(),
+            Self::Collections { collectors, .. } => collectors::lacks_cycles(collectors),
+            Self::Buffers(pools) => !pools.iter().any(|pool| &*pool.name == "mapped"),
+            Self::JavaThreads(java) => java.unasked() > 0,
+            _ => false,
+        }
+    }
 }
 
 /// What has changed among the process's threads since the last such fact.
@@ -112,7 +134,7 @@ pub enum Effect {
     Attaching(bool),
     /// The JVM is about to load classes for jvmtap, and compile them.
     LoadingAgent,
-    /// CPU that the JVM spent once, on being met.
+    /// CPU that the JVM spent once, on attaching and the first poll.
     SpentOnce(Nanos),
     /// CPU that the JVM spent within the overhead budget.
     Spent(Nanos),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::fact::Topic;
 use super::ranking::Source;
+use super::threads::java_threads::JavaThreads;
 use super::{Nanos, Tid};
 
 #[derive(Clone, Debug, Default)]
@@ -17,6 +18,10 @@ pub struct Needs {
     pub runtime_tasks: Vec<Tid>,
     /// Threads whose full names are known, so that the kernel's are of no use.
     pub named_tasks: Arc<HashSet<Tid>>,
+    /// The Java threads as their supplier last gave them.
+    pub java_threads: Option<Arc<JavaThreads>>,
+    /// When the log was last found to have fallen silent while pauses went on.
+    pub last_unlogged_pause: Option<Nanos>,
     /// CPU that the JVM has spent on building GC notifications, which only its thread clocks show.
     pub notification_cpu: Nanos,
 }
@@ -27,7 +32,7 @@ impl Needs {
     }
 
     /// Whether a sleeping source should be woken for the change from `earlier`.
-    pub fn asks_otherwise_than(&self, earlier: &Self) -> bool {
+    pub fn differs_from(&self, earlier: &Self) -> bool {
         self.topics != earlier.topics || self.pause_totals != earlier.pause_totals
     }
 }

@@ -21,25 +21,32 @@ impl Source {
 
     /// Whether the JVM must run for this source to work. Its facts are withheld while the JVM is stopped.
     pub fn needs_running_jvm(self) -> bool {
-        matches!(self, Self::Attach | Self::Jmx)
+        match self {
+            Self::Attach | Self::Jmx => true,
+            Self::Kernel | Self::Perfdata | Self::Memory | Self::GcLog => false,
+        }
     }
 }
 
-/// The sources of a topic, best first. The first whose fact has not expired is believed, and those after it need not
-/// ask the JVM. A fact from a source that is not listed for its topic is never used.
+/// The sources of a topic, best first. The first whose fact is whole and has not expired is believed, and those after
+/// it need not ask the JVM. A fact from a source that is not listed for its topic is never used.
 pub fn ranking(topic: Topic) -> &'static [Source] {
-    use Source::{Attach, GcLog, Jmx, Kernel, Perfdata};
+    use Source::{Attach, GcLog, Jmx, Kernel, Memory, Perfdata};
     match topic {
         Topic::ProcessCpu | Topic::ThreadClocks | Topic::Process | Topic::Cgroup | Topic::Stopped => &[Kernel],
         Topic::GcCpu => &[Jmx],
-        Topic::Pauses => &[GcLog, Perfdata, Jmx],
-        Topic::Stops => &[GcLog],
-        Topic::Cycles | Topic::Collections => &[Jmx],
-        Topic::Safepoints | Topic::VmOperations | Topic::WarmUpWork => &[Perfdata],
-        Topic::Activity | Topic::Runtime => &[Perfdata, Jmx],
-        Topic::Heap => &[Jmx],
-        Topic::NonHeap | Topic::Buffers | Topic::PendingFinalization => &[Jmx],
+        Topic::Pauses => &[GcLog, Perfdata, Memory, Jmx],
+        Topic::Interruptions => &[GcLog],
+        Topic::Cycles => &[Jmx],
+        Topic::Safepoints | Topic::VmOperations | Topic::WarmUpWork => &[Perfdata, Memory],
+        Topic::Activity | Topic::Runtime | Topic::Collections => &[Perfdata, Memory, Jmx],
+        // Memory has the same counters, and the current use that they lack on some JVMs.
+        Topic::Spaces => &[Memory, Perfdata],
+        Topic::Heap => &[Memory, Perfdata, Jmx, Attach],
+        Topic::Allocation | Topic::Buffers | Topic::JavaThreads => &[Memory, Jmx],
+        Topic::DirectMemoryLimit => &[Memory],
+        Topic::NonHeap | Topic::PendingFinalization => &[Jmx],
         Topic::ThreadNames => &[Attach],
-        Topic::JavaThreads | Topic::Stacks | Topic::Polling => &[Jmx],
+        Topic::Deadlocks | Topic::Stacks | Topic::Polling => &[Jmx],
     }
 }

@@ -40,6 +40,8 @@ pub struct CollectorCounters {
     pub time: Nanos,
     pub last_entry: Nanos,
     pub last_exit: Nanos,
+    /// The cause of its last pause. The counters hold only that of the last collection of all.
+    pub last_cause: Option<Text>,
 }
 
 impl CollectorCounters {
@@ -101,15 +103,23 @@ pub struct Activity {
 }
 
 impl Activity {
-    /// Keeps the counters from falling below `earlier`, as they could when sources round differently.
-    pub fn no_lower_than(self, earlier: Self) -> Self {
+    /// Keeps the counters from falling below the `highest` so far, as they could when sources round differently.
+    pub fn no_lower_than(self, highest: &mut Self) -> Self {
+        let raise = |now: Option<u64>, highest: &mut Option<u64>| {
+            *highest = now.max(*highest);
+            now.and(*highest)
+        };
         Self {
-            threads_started: self.threads_started.max(earlier.threads_started),
-            classes_loaded: self.classes_loaded.max(earlier.classes_loaded),
-            classes_unloaded: self.classes_unloaded.max(earlier.classes_unloaded),
-            compilation_time: self.compilation_time.max(earlier.compilation_time),
+            threads_started: raise(self.threads_started, &mut highest.threads_started),
+            classes_loaded: raise(self.classes_loaded, &mut highest.classes_loaded),
+            classes_unloaded: raise(self.classes_unloaded, &mut highest.classes_unloaded),
+            compilation_time: raise(self.compilation_time, &mut highest.compilation_time),
             ..self
         }
+    }
+
+    pub fn threads_ended(&self) -> Option<u64> {
+        Some(self.threads_started?.saturating_sub(self.threads_live?))
     }
 
     pub fn classes_current(&self) -> Option<u64> {
@@ -130,6 +140,8 @@ pub struct WarmUpWork {
 pub struct Counters {
     /// The time just before they were read.
     pub read_at: Nanos,
+    /// The time from which they count.
+    pub jvm_started: Nanos,
     pub collectors: Vec<CollectorCounters>,
     pub safepoints: Option<Safepoints>,
     /// Wall time that the VM thread spent in operations of any kind.
@@ -138,27 +150,12 @@ pub struct Counters {
     pub activity: Activity,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
-pub struct MemoryUsage {
-    pub init: Option<u64>,
-    pub used: Option<u64>,
-    pub committed: Option<u64>,
-    pub max: Option<u64>,
-}
-
-#[derive(Clone, Debug)]
-pub struct MemoryPool {
-    pub name: Text,
-    pub usage: MemoryUsage,
-    pub after_collection: MemoryUsage,
-}
-
-/// The heap, or the JVM's memory outside it.
-#[derive(Clone, Debug, Default)]
-pub struct MemoryArea {
-    pub read_at: Nanos,
-    pub usage: MemoryUsage,
-    pub pools: Vec<MemoryPool>,
+/// The sum of what threads have allocated, those that have ended included.
+#[derive(Clone, Copy, Debug)]
+pub struct ThreadAllocation {
+    pub bytes: u64,
+    /// Whether every live thread has just been read, while those that have ended count only up to their last reading.
+    pub is_scan: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -166,14 +163,6 @@ pub struct CollectorTotals {
     pub name: Text,
     pub count: u64,
     pub time: Nanos,
-}
-
-#[derive(Clone, Debug)]
-pub struct BufferPool {
-    pub name: Text,
-    pub count: Option<u64>,
-    pub used: Option<u64>,
-    pub capacity: Option<u64>,
 }
 
 /// A GC notification. `id` is the collector's count of collections, this one included.

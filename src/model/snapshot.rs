@@ -8,12 +8,11 @@ use super::components::Components;
 use super::fact::Polling;
 use super::histogram::Histogram;
 use super::identity::Identity;
+use super::memory::{BufferPool, MemoryArea};
 use super::ranking::Source;
-use super::reading::{
-    Activity, BufferPool, CgroupFigures, CollectorTotals, MemoryArea, ProcessFigures, RuntimeInfo, Safepoints,
-    WarmUpWork,
-};
+use super::reading::{Activity, CgroupFigures, CollectorTotals, ProcessFigures, RuntimeInfo, Safepoints, WarmUpWork};
 use super::status::Status;
+use super::threads::java_threads::Deadlocked;
 use super::threads::table::ThreadReport;
 use crate::text::Text;
 
@@ -37,6 +36,7 @@ pub struct Snapshot {
     pub process: ProcessFigures,
     pub cgroup: CgroupFigures,
     pub threads: Arc<ThreadReport>,
+    pub deadlocked: Option<Deadlocked>,
     pub heap: Option<Arc<MemoryArea>>,
     pub live_bytes: Option<u64>,
     /// Since jvmtap started.

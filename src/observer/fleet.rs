@@ -1,7 +1,7 @@
 //! The JVMs being watched, as the rest of jvmtap sees them.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
@@ -43,6 +43,11 @@ impl Observed {
         self.snapshot.lock().clone()
     }
 
+    /// Whether its sampler has published nothing for so long that its series are withheld.
+    pub fn is_stale(&self) -> bool {
+        self.last_snapshot().is_some() && self.snapshot().is_none()
+    }
+
     pub fn is_watched(&self) -> bool {
         !self.stop.is_set()
     }
@@ -58,6 +63,7 @@ pub struct Fleet {
     jvms: Mutex<BTreeMap<TargetId, Arc<Observed>>>,
     /// Every JVM that was ever watched, where that is asked for.
     all_ever: Option<Mutex<Vec<Arc<Observed>>>>,
+    started_at: OnceLock<Nanos>,
     last_search: Mutex<Option<Nanos>>,
 }
 
@@ -87,7 +93,12 @@ impl Fleet {
 
     /// Whether the search for JVMs has not finished for long, so that new ones would be missed.
     pub fn is_search_stuck(&self, now: Nanos) -> bool {
-        self.last_search.lock().is_some_and(|last| now > last + LONGEST_SEARCH)
+        let since = self.last_search.lock().or(self.started_at.get().copied());
+        since.is_some_and(|since| now > since + LONGEST_SEARCH)
+    }
+
+    pub(super) fn note_start(&self, now: Nanos) {
+        self.started_at.get_or_init(|| now);
     }
 
     pub(super) fn note_search(&self, now: Nanos) {
@@ -114,4 +125,13 @@ impl Drop for Listing {
         self.fleet.jvms.lock().remove(&self.observed.identity.id);
         self.observed.stop.set();
     }
+}
+
+#[test]
+fn a_first_search_that_never_ends_is_stuck() {
+    let fleet = Fleet::default();
+    fleet.note_start(SECOND);
+    assert!(!fleet.is_search_stuck(SECOND + LONGEST_SEARCH) && fleet.is_search_stuck(2 * SECOND + LONGEST_SEARCH));
+    fleet.note_search(3 * SECOND);
+    assert!(!fleet.is_search_stuck(2 * SECOND + LONGEST_SEARCH));
 }

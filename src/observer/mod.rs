@@ -56,6 +56,7 @@ impl Supervisor {
         if !selection.is_explicit() {
             info!("no --pid or --match is set, so every visible JVM is watched");
         }
+        fleet.note_start(clock::now());
         let search = Search {
             advice: selection.advice(),
             scanner: Scanner::new(selection),
@@ -65,6 +66,7 @@ impl Supervisor {
             watches: Vec::new(),
             empty_searches: 0,
             last_problem: None,
+            stale_pids: HashSet::new(),
         };
         let stop = Stop::default();
         let thread = Builder::new().name("discovery".into()).spawn({
@@ -92,6 +94,8 @@ struct Search {
     watches: Vec<JoinHandle<()>>,
     empty_searches: u64,
     last_problem: Option<Problem>,
+    /// The JVMs whose samplers were found stuck by the last search.
+    stale_pids: HashSet<i32>,
 }
 
 impl Search {
@@ -117,6 +121,7 @@ impl Search {
     fn search_once(&mut self) -> io::Result<()> {
         self.watches.retain(|watch| !watch.is_finished());
         let watched = self.fleet.jvms();
+        self.log_stuck_samplers(&watched);
         let watched_pids: HashSet<i32> = watched.iter().filter_map(|jvm| jvm.identity.pid()).collect();
         let found = self.scanner.scan(|pid| watched_pids.contains(&pid))?;
         if let Some(pods) = &mut self.pods {
@@ -134,6 +139,15 @@ impl Search {
             }
         }
         outcome
+    }
+
+    fn log_stuck_samplers(&mut self, watched: &[Arc<Observed>]) {
+        let stale = watched.iter().filter(|jvm| jvm.is_stale()).filter_map(|jvm| jvm.identity.pid());
+        let stale: HashSet<i32> = stale.collect();
+        for pid in stale.difference(&self.stale_pids) {
+            warn!(pid, "reading the JVM is held up, so its series are withheld. See whether the machine is swapping");
+        }
+        self.stale_pids = stale;
     }
 
     /// Logs a problem when it begins, and not at every search.

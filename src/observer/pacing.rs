@@ -9,13 +9,13 @@ const HURRY_FOR: Nanos = 20 * SECOND;
 /// The time between rounds of each depth.
 #[derive(Clone, Copy)]
 pub struct Pace {
-    /// Short, because the counters hold only the last pause.
+    /// Time between reads of pauses. Short, because the counters hold only the last pause.
     pauses: Nanos,
     /// Whether `pauses` holds always. If not, it holds only while pauses are long or are being missed, since waking up
     /// is most of what such a round costs.
     always_follows_pauses: bool,
     gc_cpu: Nanos,
-    /// Not too short, because the kernel goes through every thread to read the process's clock.
+    /// Time between snapshots. Not too short, because the kernel goes through every thread to read the process's clock.
     snapshot: Nanos,
     scan: Nanos,
 }

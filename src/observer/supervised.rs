@@ -9,10 +9,14 @@ use crate::problem::{Class, Problem, Reason};
 const FIRST_RETRY: Nanos = 500 * MILLISECOND;
 /// The longest wait. Each try at a hung connector may leave one more of the target's threads stuck.
 const SLOWEST_RETRY: Nanos = 300 * SECOND;
+/// How long a source must work before its earlier faults are forgotten. One that fails at every other step would
+/// otherwise never back off.
+const RECOVERY_TIME: Nanos = 60 * SECOND;
 
 #[derive(Clone, Copy)]
 enum Health {
-    Working,
+    Untried,
+    Working { since: Nanos },
     Waiting { until: Nanos },
     GivenUp,
 }
@@ -27,7 +31,7 @@ pub struct Supervised<S: ?Sized> {
 
 impl<S: ?Sized> Supervised<S> {
     pub fn new((id, source): (Source, Box<S>)) -> Self {
-        Self { id, source, health: Health::Working, back_off: FIRST_RETRY }
+        Self { id, source, health: Health::Untried, back_off: FIRST_RETRY }
     }
 
     /// Runs `work` on the source. `None` while the source waits out its last failure.
@@ -39,13 +43,13 @@ impl<S: ?Sized> Supervised<S> {
         match self.health {
             Health::Waiting { until } if now() < until => return None,
             Health::GivenUp => return None,
-            Health::Waiting { .. } | Health::Working => {}
+            Health::Untried | Health::Working { .. } | Health::Waiting { .. } => {}
         }
         // The panic's own message is logged as it happens.
         let outcome = catch_unwind(AssertUnwindSafe(|| work(&mut self.source)))
             .unwrap_or_else(|_| Err(Reason::Unexpected.because("a panic")));
         match &outcome {
-            Ok(_) => (self.health, self.back_off) = (Health::Working, FIRST_RETRY),
+            Ok(_) => self.note_success(now()),
             Err(problem) => self.note_failure(problem.reason, now()),
         }
         Some(outcome)
@@ -55,11 +59,20 @@ impl<S: ?Sized> Supervised<S> {
     pub fn retry_at(&self) -> Option<Nanos> {
         match self.health {
             Health::Waiting { until } => Some(until),
-            Health::Working | Health::GivenUp => None,
+            Health::Untried | Health::Working { .. } | Health::GivenUp => None,
+        }
+    }
+
+    fn note_success(&mut self, now: Nanos) {
+        if !matches!(self.health, Health::Working { .. }) {
+            self.health = Health::Working { since: now };
         }
     }
 
     fn note_failure(&mut self, reason: Reason, now: Nanos) {
+        if matches!(self.health, Health::Working { since } if now >= since + RECOVERY_TIME) {
+            self.back_off = FIRST_RETRY;
+        }
         let wait = match reason.class() {
             // Waiting for these to pass costs the JVM nothing, so it needs no back-off.
             _ if reason == Reason::Stopped => FIRST_RETRY,

@@ -27,7 +27,7 @@ use crate::source::{self, SourceOptions};
 use crate::state::{JvmState, Setup};
 use crate::target::Target;
 
-/// How long a JVM is left alone after its sampler has panicked. Meeting it again costs it a first poll.
+/// How long a JVM is left alone after its sampler has panicked. Watching it afresh costs it a first poll.
 const REST_AFTER_PANIC: Duration = Duration::from_secs(60);
 /// How much longer than two polls a thread's CPU may wait for its name, which covers the attach delay.
 const FIRST_POLL_TIME: Nanos = 15 * SECOND;
@@ -58,6 +58,7 @@ impl WatchOptions {
             warm_up_limit: self.warm_up_limit,
             longest_wait_for_names: jmx.map_or(0, |jmx| 2 * jmx.interval + FIRST_POLL_TIME),
             budget_cores: jmx.map_or(0.0, |jmx| jmx.overhead_budget),
+            direct_memory_limit: target.launch.direct_memory_limit(),
             unwanted: optional_topics.into_iter().filter(|(_, is_wanted)| !is_wanted).map(|(topic, _)| topic).collect(),
         };
         let lookalikes = role::lookalikes(|flag| target.launch.has_flag(flag), target.is_jdk8());
@@ -84,7 +85,7 @@ pub fn start(jvm: Discovered, options: &WatchOptions, fleet: &Arc<Fleet>) -> io:
     let mut workers: Vec<_> = groups.into_iter().map(new_worker).collect();
     let mut sampler = Sampler::new(Parts {
         clock: clock::monotonic(),
-        sources: source::passive(&target)?,
+        sources: source::passive(&target, &options.sources)?,
         state: options.new_state(&target, observed.identity.clone()),
         has_ended: Box::new(move || target.has_ended()),
         pace: options.pace(),

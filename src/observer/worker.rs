@@ -82,8 +82,9 @@ impl WorkerThread {
 
     /// Tells the thread to close its sources and end.
     pub fn stop(&self) {
-        self.mailbox.0.lock().is_stopping = true;
-        self.mailbox.1.notify_one();
+        let (mailbox, wake) = &*self.mailbox;
+        mailbox.lock().is_stopping = true;
+        wake.notify_one();
     }
 
     pub fn join(mut self) {
@@ -96,7 +97,7 @@ impl WorkerThread {
     fn keep_running(&mut self, needs: &Needs, now: Nanos) -> Result<(), Problem> {
         let (mailbox, wake) = &*self.mailbox;
         let mut mailbox = mailbox.lock();
-        if needs.asks_otherwise_than(&mailbox.needs) {
+        if needs.differs_from(&mailbox.needs) {
             mailbox.needs_changed = true;
             wake.notify_one();
         }
@@ -119,7 +120,8 @@ fn run(worker: &Mutex<Worker>, (mailbox, wake): &(Mutex<Mailbox>, Condvar)) {
     let mut mail = mailbox.lock();
     while !mail.is_stopping {
         let needs = mail.needs.clone();
-        (mail.needs_changed, mail.busy_since) = (false, Some(worker.clock.now()));
+        mail.needs_changed = false;
+        mail.busy_since = Some(worker.clock.now());
         drop(mail);
         let due = worker.step(&needs);
         mail = mailbox.lock();

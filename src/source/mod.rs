@@ -5,6 +5,7 @@ pub mod gclog;
 pub mod interface;
 pub mod jmx;
 mod kernel;
+pub mod memory;
 mod perfdata;
 
 use std::io;
@@ -16,8 +17,10 @@ use self::gclog::GcLogSource;
 use self::interface::{ActiveSource, PassiveSource};
 use self::jmx::{JmxOptions, JmxSource};
 use self::kernel::KernelSource;
+use self::memory::MemorySource;
 use self::perfdata::PerfdataSource;
 use crate::attach::Attacher;
+use crate::attach::heap_guard::HeapGuard;
 use crate::model::Nanos;
 use crate::model::fact::Report;
 use crate::model::ranking::Source;
@@ -55,10 +58,11 @@ impl SourceOptions {
 }
 
 /// The sources that only read, in the order in which they are read.
-pub fn passive(target: &Arc<Target>) -> io::Result<Passive> {
+pub fn passive(target: &Arc<Target>, options: &SourceOptions) -> io::Result<Passive> {
     Ok(vec![
         (Source::Kernel, Box::new(KernelSource::new(target.clone())?)),
         (Source::Perfdata, Box::new(PerfdataSource::new(target.clone()))),
+        (Source::Memory, Box::new(MemorySource::new(target.clone(), options.read_memory))),
     ])
 }
 
@@ -70,7 +74,8 @@ pub fn active(target: &Arc<Target>, options: &SourceOptions, stop: &Stop, outbox
 
     let mut asking: Active = vec![(Source::Attach, Box::new(AttachSource::new(attacher.clone())))];
     if let Some(jmx) = &options.jmx {
-        asking.push((Source::Jmx, Box::new(JmxSource::local(attacher.clone(), jmx)?)));
+        let heap = HeapGuard::new(attacher.clone(), options.read_memory);
+        asking.push((Source::Jmx, Box::new(JmxSource::local(attacher.clone(), heap, jmx)?)));
     }
     let mut groups = vec![asking];
     if options.follow_log {

@@ -97,8 +97,8 @@ impl CpuAccount {
     }
 
     /// Takes the JVM's own figure for GC CPU as being of the same moment as the last reading.
-    pub fn anchor_gc(&mut self, jvms_own: Nanos) {
-        self.gc_total.anchor(jvms_own);
+    pub fn set_gc_baseline(&mut self, jvms_own: Nanos) {
+        self.gc_total.set_baseline(jvms_own);
     }
 
     /// See [`VmShare::cap`].

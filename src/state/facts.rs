@@ -10,6 +10,7 @@ struct Entry {
     /// `None` for a fact that was used up on arrival, such as a list of pauses. Its entry still shows who supplies it.
     fact: Option<Fact>,
     expires_at: Nanos,
+    is_partial: bool,
     is_accounted: bool,
 }
 
@@ -21,7 +22,15 @@ pub struct Facts {
 
 impl Facts {
     pub fn put(&mut self, source: Source, topic: Topic, fact: Option<Fact>, expires_at: Nanos) {
-        self.entries.insert((topic, source), Entry { fact, expires_at, is_accounted: false });
+        let is_partial = fact.as_ref().is_some_and(Fact::is_partial);
+        self.entries.insert((topic, source), Entry { fact, expires_at, is_partial, is_accounted: false });
+    }
+
+    /// Puts a fact that the core has worked out from one of `source`'s, in place of any from a passive source before it.
+    pub fn replace_derived(&mut self, source: Source, fact: Fact, expires_at: Nanos) {
+        let topic = Topic::from(&fact);
+        self.entries.retain(|&(other_topic, origin), _| other_topic != topic || origin.needs_running_jvm());
+        self.put(source, topic, Some(fact), expires_at);
     }
 
     pub fn withdraw(&mut self, source: Source) {
@@ -33,12 +42,25 @@ impl Facts {
         self.jvm_is_stopped = is_stopped;
     }
 
-    /// The best source whose fact has not expired.
+    /// The best source whose fact is whole, or else the best that has any.
     pub fn supplier(&self, topic: Topic, now: Nanos) -> Option<Source> {
-        ranking(topic).iter().copied().find(|&source| {
-            let is_withheld = self.jvm_is_stopped && source.needs_running_jvm();
-            !is_withheld && self.entries.get(&(topic, source)).is_some_and(|entry| now < entry.expires_at)
-        })
+        self.whole_supplier(topic, now).or_else(|| self.current(topic, now).next().map(|(source, _)| source))
+    }
+
+    pub fn whole_supplier(&self, topic: Topic, now: Nanos) -> Option<Source> {
+        self.current(topic, now).find(|(_, entry)| !entry.is_partial).map(|(source, _)| source)
+    }
+
+    /// Every source's fact, best first, for the topics whose figures are merged one by one.
+    pub fn all(&self, topic: Topic, now: Nanos) -> impl Iterator<Item = &Fact> {
+        self.current(topic, now).filter_map(|(_, entry)| entry.fact.as_ref())
+    }
+
+    fn current(&self, topic: Topic, now: Nanos) -> impl Iterator<Item = (Source, &Entry)> {
+        let is_withheld = |source: Source| self.jvm_is_stopped && source.needs_running_jvm();
+        let entries =
+            ranking(topic).iter().filter_map(move |&source| Some((source, self.entries.get(&(topic, source))?)));
+        entries.filter(move |&(source, entry)| now < entry.expires_at && !is_withheld(source))
     }
 
     pub fn best(&self, topic: Topic, now: Nanos) -> Option<&Fact> {
@@ -47,10 +69,15 @@ impl Facts {
 
     /// The best fact, if it has not been taken before.
     pub fn take_new(&mut self, topic: Topic, now: Nanos) -> Option<&Fact> {
+        self.take_new_with_origin(topic, now).map(|(.., fact)| fact)
+    }
+
+    /// Like [`Self::take_new`], with the fact's source and expiry.
+    pub fn take_new_with_origin(&mut self, topic: Topic, now: Nanos) -> Option<(Source, Nanos, &Fact)> {
         let source = self.supplier(topic, now)?;
         let entry = self.entries.get_mut(&(topic, source)).filter(|entry| !entry.is_accounted)?;
         entry.is_accounted = true;
-        entry.fact.as_ref()
+        Some((source, entry.expires_at, entry.fact.as_ref()?))
     }
 }
 

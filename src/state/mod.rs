@@ -1,12 +1,16 @@
 //! The core: one JVM's state. Facts and the time go in; snapshots, timeline events and needs come out. It does no I/O.
 
+mod allocation;
 mod cpu;
 mod facts;
 mod gc_total;
+mod heap;
+mod merge;
 mod pause_tally;
 mod pauses;
 #[cfg(test)]
 mod tests;
+mod trough;
 mod vm_share;
 mod warm_up;
 
@@ -15,8 +19,10 @@ use std::sync::Arc;
 
 use strum::IntoEnumIterator;
 
+use self::allocation::AllocationAccount;
 use self::cpu::{Clocks, CpuAccount};
 use self::facts::{Facts, best};
+use self::heap::HeapAccount;
 use self::pauses::PauseArbiter;
 use self::vm_share::VmShare;
 use self::warm_up::WarmUp;
@@ -27,8 +33,10 @@ use crate::model::needs::Needs;
 use crate::model::ranking::{Source, ranking};
 use crate::model::reading::{Activity, RuntimeInfo};
 use crate::model::snapshot::Snapshot;
+use crate::model::spaces::Spaces;
 use crate::model::status::Status;
 use crate::model::threads::busiest::BusyThread;
+use crate::model::threads::pools::UNATTRIBUTED;
 use crate::model::threads::table::{ThreadReport, ThreadTable};
 use crate::model::timeline::Progress;
 use crate::problem::{Class, Reason};
@@ -44,6 +52,8 @@ pub struct Setup {
     /// How long a thread's CPU may wait for its full name.
     pub longest_wait_for_names: Nanos,
     pub budget_cores: f64,
+    /// What its options say, in the form of [`Fact::DirectMemoryLimit`]. `None` if they are not all known.
+    pub direct_memory_limit: Option<Option<u64>>,
     /// Topics that nothing would show, so that no source is asked for them.
     pub unwanted: Vec<Topic>,
 }
@@ -56,11 +66,15 @@ pub struct JvmState {
     thread_report: Arc<ThreadReport>,
     cpu: CpuAccount,
     pauses: PauseArbiter,
+    heap: HeapAccount,
+    allocation: AllocationAccount,
+    collections: merge::Collections,
     process_cpu: Nanos,
     activity: Activity,
+    highest_activity: Activity,
     /// Kept once it is known, because it cannot change while the JVM lives.
     runtime: Option<RuntimeInfo>,
-    /// What has come since [`Self::settle`] last ran.
+    /// What has come since [`Self::update_accounts`] last ran.
     arrived: Arrived,
     /// Whether facts about threads wait for a scan, which brings in the tasks that they name.
     awaits_scan: bool,
@@ -85,7 +99,11 @@ impl JvmState {
             threads,
             thread_report: Arc::default(),
             pauses: PauseArbiter::default(),
+            heap: HeapAccount::default(),
+            allocation: AllocationAccount::default(),
+            collections: merge::Collections::default(),
             process_cpu: 0,
+            highest_activity: Activity::default(),
             activity: Activity::default(),
             runtime: None,
             arrived: Arrived::default(),
@@ -112,11 +130,15 @@ impl JvmState {
 
     /// Everything that is known at `now`.
     pub fn snapshot(&mut self, now: Nanos) -> Snapshot {
-        self.settle(now);
+        self.update_accounts(now);
         let facts = &self.facts;
         let is_current = |topic: Topic| facts.supplier(topic, now).is_some();
         let knows_roles = is_current(Topic::ThreadClocks) && self.threads.role_clocks().is_some();
         let stopped = best!(facts, Stopped, now).flatten();
+        let heap = merge::heap(facts, now);
+        let direct_memory_limit = best!(facts, DirectMemoryLimit, now).or(self.setup.direct_memory_limit);
+        let knows_allocation =
+            is_current(Topic::Allocation) || (is_current(Topic::Spaces) && self.allocation.can_estimate());
         Snapshot {
             identity: self.setup.identity.clone(),
             taken_at: now,
@@ -127,23 +149,21 @@ impl JvmState {
             components: self.cpu.components().filter(|_| knows_roles),
             pauses: self.pauses.histograms(),
             pauses_incomplete: self.pauses.is_incomplete(),
-            collections: match facts.best(Topic::Collections, now) {
-                Some(Fact::Collections { collectors, .. }) => collectors.clone(),
-                _ => Arc::default(),
-            },
+            collections: self.collections.merge(facts, now),
             safepoints: best!(facts, Safepoints, now),
             activity: if is_current(Topic::Activity) { self.activity } else { Activity::default() },
             runtime: self.runtime.clone(),
             process: best!(facts, Process, now).unwrap_or_default(),
             cgroup: best!(facts, Cgroup, now).unwrap_or_default(),
             threads: if is_current(Topic::ThreadClocks) { self.thread_report.clone() } else { Arc::default() },
-            heap: best!(facts, Heap, now),
-            live_bytes: None,
-            allocated_bytes: None,
-            gc_causes: BTreeMap::new(),
-            direct_memory_max_bytes: None,
+            deadlocked: best!(facts, Deadlocks, now).flatten(),
+            live_bytes: self.heap.live().filter(|_| is_current(Topic::Spaces)),
+            allocated_bytes: knows_allocation.then(|| self.allocation.total()),
+            gc_causes: self.pauses.causes(),
+            direct_memory_max_bytes: direct_memory_limit.and_then(|limit| limit.or(heap.as_ref()?.usage.max)),
+            heap,
             non_heap: best!(facts, NonHeap, now),
-            buffers: best!(facts, Buffers, now).unwrap_or_default(),
+            buffers: merge::buffers(facts, now),
             pending_finalization: best!(facts, PendingFinalization, now).flatten(),
             warm_up_work: best!(facts, WarmUpWork, now).unwrap_or_default(),
             warming_up: self.cpu.warming_up().filter(|_| knows_roles),
@@ -154,9 +174,9 @@ impl JvmState {
 
     /// What has happened since the last call, for the timeline.
     pub fn take_progress(&mut self, now: Nanos) -> Progress {
-        self.settle(now);
-        let follows_stops = self.facts.supplier(Topic::Stops, now).is_some();
-        Progress { pauses: self.pauses.take_new(), follows_stops, ..std::mem::take(&mut self.progress) }
+        self.update_accounts(now);
+        let follows_interruptions = self.facts.supplier(Topic::Interruptions, now).is_some();
+        Progress { pauses: self.pauses.take_new(), follows_interruptions, ..std::mem::take(&mut self.progress) }
     }
 
     /// The application's threads that used most CPU since the last call, each with that amount.
@@ -166,22 +186,28 @@ impl JvmState {
 
     /// What each source should supply: the topics for which no better one does.
     pub fn needs(&mut self, now: Nanos) -> Needs {
-        self.settle(now);
+        self.update_accounts(now);
         let mut needs = Needs {
             pause_totals: self.pauses.needs_totals(),
             runtime_tasks: self.threads.runtime_tids(),
             named_tasks: self.threads.named_tids(),
+            java_threads: best!(self.facts, JavaThreads, now),
+            last_unlogged_pause: self.pauses.last_unlogged_pause(),
             notification_cpu: self.cpu.overhead().notifications,
             ..Needs::default()
         };
-        for topic in Topic::iter().filter(|&topic| self.is_wanted(topic)) {
-            let supplier = self.supplier(topic, now);
+        for topic in Topic::iter().filter(|&topic| self.is_wanted(topic, now)) {
+            let supplier = self.facts.whole_supplier(topic, now);
             for &source in ranking(topic) {
                 needs.topics.insert((source, topic));
                 if Some(source) == supplier {
                     break;
                 }
             }
+        }
+        // Attaching gives only the heap's total, which is not worth a command beside what the counters give.
+        if self.supplier(Topic::Spaces, now).is_some() {
+            needs.topics.remove(&(Source::Attach, Topic::Heap));
         }
         needs
     }
@@ -204,10 +230,12 @@ impl JvmState {
         self.pauses.is_in_pause()
     }
 
-    fn is_wanted(&self, topic: Topic) -> bool {
+    fn is_wanted(&self, topic: Topic, now: Nanos) -> bool {
         match topic {
             Topic::Runtime => self.runtime.is_none(),
             Topic::ThreadNames => self.threads.role_clocks().is_none(),
+            // JMX has it only once a poll. The estimate is fresher, and free.
+            Topic::Allocation => self.supplier(Topic::Spaces, now).is_none() || !self.allocation.can_estimate(),
             topic => !self.setup.unwanted.contains(&topic),
         }
     }
@@ -216,7 +244,9 @@ impl JvmState {
     fn take_in(&mut self, source: Source, fact: Fact, expires_at: Nanos, now: Nanos) {
         let topic = Topic::from(&fact);
         self.facts.put(source, topic, None, expires_at);
-        self.awaits_scan |= matches!(topic, Topic::JavaThreads | Topic::ThreadNames | Topic::GcCpu);
+        // A passive source is read right after the scan.
+        self.awaits_scan |=
+            source.needs_running_jvm() && matches!(topic, Topic::JavaThreads | Topic::ThreadNames | Topic::GcCpu);
         match fact {
             Fact::ThreadClocks(clocks) => {
                 self.arrived.clocks = true;
@@ -225,7 +255,7 @@ impl JvmState {
                 self.threads.add_clocks(clocks.changed, &clocks.ended, clocks.unseen, now);
             }
             Fact::Pauses(pauses) => self.pauses.add(source, pauses, self.facts.supplier(topic, now)),
-            Fact::Stops(stops) => self.progress.stops.push(stops),
+            Fact::Interruptions(interruptions) => self.progress.interruptions.push(interruptions),
             Fact::Cycles(cycles) => self.progress.cycles.extend(cycles),
             Fact::Stacks(samples) => self.progress.stacks.extend(samples),
             state => self.facts.put(source, topic, Some(state), expires_at),
@@ -233,27 +263,50 @@ impl JvmState {
     }
 
     /// Does the accounting that depends on several facts, in the one order that is right. Every output begins with it.
-    fn settle(&mut self, now: Nanos) {
+    fn update_accounts(&mut self, now: Nanos) {
         self.facts.set_jvm_stopped(best!(self.facts, Stopped, now).flatten() == Some(true));
         self.pauses.follow(self.facts.supplier(Topic::Pauses, now));
         self.cpu.set_subscribed(best!(self.facts, Polling, now).is_some_and(|polling| polling.subscribed));
         self.awaits_scan &= self.facts.supplier(Topic::ThreadClocks, now).is_some();
         if let Some(Fact::Activity(activity)) = self.facts.take_new(Topic::Activity, now) {
-            self.activity = activity.no_lower_than(self.activity);
+            self.activity = activity.no_lower_than(&mut self.highest_activity);
         }
         if let Some(Fact::Runtime(runtime)) = self.facts.take_new(Topic::Runtime, now) {
             self.runtime = Some(runtime.clone());
         }
 
+        self.account_heap(now);
+
         let arrived = std::mem::take(&mut self.arrived);
-        let names_changed = !self.awaits_scan && self.name_threads(now);
+        let names_changed = if self.awaits_scan { false } else { self.name_threads(now) };
         self.account_cpu(arrived.clocks, now);
         if !self.awaits_scan {
             self.correct_gc_cpu(now);
         }
         if arrived.scan || names_changed {
             let hold_after = self.expects_names().then(|| now.saturating_sub(self.setup.longest_wait_for_names));
-            self.thread_report = Arc::new(self.threads.report(now, hold_after));
+            let mut report = self.threads.report(now, hold_after);
+            if self.supplier(Topic::Allocation, now) == Some(Source::Memory) {
+                let unattributed = report.pools.entry(UNATTRIBUTED.into()).or_default();
+                unattributed.allocated = Some(unattributed.allocated.unwrap_or(0) + self.allocation.by_ended_threads());
+            }
+            self.thread_report = Arc::new(report);
+        }
+    }
+
+    fn account_heap(&mut self, now: Nanos) {
+        let counter = self.supplier(Topic::Allocation, now);
+        if counter.is_none() {
+            self.allocation.forget_count();
+        }
+        if let Some((source, expires_at, Fact::Spaces(spaces))) = self.facts.take_new_with_origin(Topic::Spaces, now) {
+            self.allocation.add_spaces(spaces);
+            let heap = Fact::Heap(Arc::new(self.heap.add(Spaces::clone(spaces))));
+            self.facts.replace_derived(source, heap, expires_at);
+        }
+        if let (Some(source), Some(&Fact::Allocation(threads))) = (counter, self.facts.take_new(Topic::Allocation, now))
+        {
+            self.allocation.add_count(source, threads, self.activity.threads_ended());
         }
     }
 
@@ -281,10 +334,11 @@ impl JvmState {
     /// Corrects the threads' GC CPU by what the JVM itself says.
     fn correct_gc_cpu(&mut self, now: Nanos) {
         if let Some(&Fact::GcCpu(Some(jvms_own))) = self.facts.take_new(Topic::GcCpu, now) {
-            self.cpu.anchor_gc(jvms_own);
+            self.cpu.set_gc_baseline(jvms_own);
         }
         let lacks_operations = self.facts.supplier(Topic::VmOperations, now).is_none();
-        if let Some(Fact::Collections { collectors, as_of }) = self.facts.take_new(Topic::Collections, now)
+        let collections = self.facts.take_new(Topic::Collections, now);
+        if let Some(Fact::Collections { collectors, as_of }) = collections
             && lacks_operations
             && !collectors.is_empty()
         {

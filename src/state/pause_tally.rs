@@ -1,9 +1,15 @@
 //! One collector's pauses since the JVM started, each counted once whichever source tells of it.
 
+use std::collections::BTreeMap;
+
 use crate::model::Nanos;
 use crate::model::histogram::Histogram;
 use crate::model::reading::{Collection, CollectorCounters};
 use crate::model::timeline::track::{Event, Period};
+use crate::text::Text;
+
+/// More than HotSpot has. It bounds the series that a target can make.
+const MAX_CAUSES: usize = 40;
 
 pub struct Tally {
     label: &'static str,
@@ -14,15 +20,28 @@ pub struct Tally {
     under_way_for: Nanos,
     /// The histogram's sum less the collector's own total. The log times a pause a little differently.
     drift: i64,
+    /// The pauses whose cause was seen.
+    causes: BTreeMap<Text, u64>,
 }
 
 impl Tally {
     pub fn new(label: &'static str) -> Self {
-        Self { label, histogram: Histogram::default(), counted_until: 0, under_way_for: 0, drift: 0 }
+        Self {
+            label,
+            histogram: Histogram::default(),
+            counted_until: 0,
+            under_way_for: 0,
+            drift: 0,
+            causes: BTreeMap::new(),
+        }
     }
 
     pub fn histogram(&self) -> &Histogram {
         &self.histogram
+    }
+
+    pub fn causes(&self) -> &BTreeMap<Text, u64> {
+        &self.causes
     }
 
     pub fn counted_until(&self) -> Nanos {
@@ -44,7 +63,10 @@ impl Tally {
             return Vec::new();
         }
         let (total, end) = (total.unwrap_or(0), counters.last_exit);
-        let exact = |length: Nanos| Event::at(self.label.into(), end.saturating_sub(length), end);
+        let exact = |length: Nanos| Event {
+            cause: counters.last_cause.clone(),
+            ..Event::at(self.label.into(), end.saturating_sub(length), end)
+        };
         let pauses = match (count, last.map(|last| last.min(total))) {
             (0, _) => Vec::new(),
             (1, _) => vec![exact(total)],
@@ -53,6 +75,7 @@ impl Tally {
         };
         for pause in &pauses {
             self.count(pause.count, pause.total);
+            self.count_cause(pause);
         }
         self.counted_until = if counters.in_progress() { counters.last_entry } else { read_at };
         self.under_way_for = read_at.saturating_sub(self.counted_until);
@@ -88,26 +111,35 @@ impl Tally {
     }
 
     /// Counts `length` of a logged pause, unless another source has. Returns whether it was new.
-    pub fn add_logged(&mut self, period: Period, length: Nanos) -> bool {
+    pub fn add_logged(&mut self, pause: &Event, length: Nanos) -> bool {
+        let period = pause.period;
         let is_new = period.start.midpoint(period.end) > self.counted_until;
         if is_new {
             self.count(1, length);
+            self.count_cause(pause);
             self.counted_until = period.end;
         }
         is_new
     }
 
-    /// Adds the pauses that the log never saw, from totals read at a time that the log has reached. Returns `false`,
-    /// and adds none, if it has counted a later pause.
-    pub fn reconcile(&mut self, count: u64, time: Nanos, read_at: Nanos) -> bool {
-        let counted_until = self.counted_until;
-        if counted_until <= read_at && count >= self.histogram.count {
-            self.add_totals(count, time, read_at);
-            self.drift = self.histogram.sum as i64 - time as i64;
-            // A pause may have been under way, and the log has yet to tell of it.
-            self.counted_until = counted_until;
+    /// Adds the pauses that the log never saw, from totals read at a time that the log has reached but not passed.
+    pub fn reconcile(&mut self, count: u64, time: Nanos, read_at: Nanos) -> Option<Event> {
+        if count < self.histogram.count {
+            return None;
         }
-        counted_until <= read_at
+        let counted_until = self.counted_until;
+        let unlogged = self.add_totals(count, time, read_at);
+        self.drift = self.histogram.sum as i64 - time as i64;
+        // A pause may have been under way, and the log has yet to tell of it.
+        self.counted_until = counted_until;
+        unlogged
+    }
+
+    fn count_cause(&mut self, pause: &Event) {
+        let has_place = |cause: &&Text| self.causes.len() < MAX_CAUSES || self.causes.contains_key(*cause);
+        if let Some(cause) = pause.cause.as_ref().filter(has_place) {
+            *self.causes.entry(cause.clone()).or_default() += 1;
+        }
     }
 
     /// The part of the collector's total time that is not counted yet. `None` if more has been counted.
@@ -118,7 +150,7 @@ impl Tally {
     /// Pauses whose places are unknown, but for having ended by `end`.
     fn missed(&self, count: u64, total: Nanos, end: Nanos) -> Event {
         let period = Period { start: self.counted_until.min(end.saturating_sub(total)), end };
-        Event { name: self.label.into(), period, count, total, exact: false }
+        Event { name: self.label.into(), period, count, total, exact: false, cause: None }
     }
 
     /// Adds pauses to the histogram. A long one that was seen under way is kept apart, or short ones after it would
@@ -141,7 +173,7 @@ mod tests {
     use crate::model::histogram::BUCKETS;
 
     fn counters(invocations: u64, time: Nanos, last_entry: Nanos, last_exit: Nanos) -> CollectorCounters {
-        CollectorCounters { name: "Copy".into(), invocations, time, last_entry, last_exit }
+        CollectorCounters { name: "Copy".into(), invocations, time, last_entry, last_exit, last_cause: None }
     }
 
     fn shape(pauses: Vec<Event>) -> Vec<(Nanos, Nanos, u64, Nanos, bool)> {

@@ -9,6 +9,11 @@ use crate::model::ranking::Source;
 use crate::model::timeline::NewPauses;
 use crate::model::timeline::track::{Event, Period};
 use crate::model::{Nanos, collectors};
+use crate::text::Text;
+
+const UNKNOWN_CAUSE: &str = "unknown";
+/// How often in a row the totals must show pauses that the log lacks, before it counts as silent. Once can be a race.
+const UNLOGGED_LIMIT: u32 = 2;
 
 /// The source whose pauses are counted.
 struct Lead {
@@ -35,6 +40,9 @@ pub struct PauseArbiter {
     /// Totals that wait for the log to reach the time at which they were read.
     waiting: Option<Totals>,
     new_events: Vec<Event>,
+    /// How often the totals have shown pauses that the log lacks, since it last told of one.
+    unlogged_in_a_row: u32,
+    last_unlogged_pause: Option<Nanos>,
 }
 
 impl PauseArbiter {
@@ -73,6 +81,24 @@ impl PauseArbiter {
     /// The histograms that the leading source keeps current. Any other would stand still, and so is left out.
     pub fn histograms(&self) -> Vec<(&'static str, Histogram)> {
         self.led_tallies().map(|(label, tally)| (label, tally.histogram().clone())).collect()
+    }
+
+    /// The young and full collections by cause.
+    pub fn causes(&self) -> BTreeMap<Text, u64> {
+        let mut causes = BTreeMap::<Text, u64>::new();
+        for (_, tally) in self.led_tallies().filter(|(label, _)| collectors::is_whole_collection(label)) {
+            let unknown = tally.histogram().count.saturating_sub(tally.causes().values().sum());
+            *causes.entry(UNKNOWN_CAUSE.into()).or_default() += unknown;
+            for (cause, count) in tally.causes() {
+                *causes.entry(cause.clone()).or_default() += count;
+            }
+        }
+        causes
+    }
+
+    /// When the log was last found to have fallen silent while pauses went on.
+    pub fn last_unlogged_pause(&self) -> Option<Nanos> {
+        self.last_unlogged_pause
     }
 
     /// Whether the leading source is blind to some kinds of pause.
@@ -133,9 +159,10 @@ impl PauseArbiter {
     }
 
     fn count_logged(&mut self, LoggedPause { event, parts }: LoggedPause) {
+        self.unlogged_in_a_row = 0;
         let mut is_new = false;
         for (label, length) in parts {
-            is_new |= self.tally(label).add_logged(event.period, length);
+            is_new |= self.tally(label).add_logged(&event, length);
         }
         if is_new {
             self.new_events.push(event);
@@ -146,10 +173,26 @@ impl PauseArbiter {
     fn reconcile_before(&mut self, time: Nanos, lead: &mut Lead) {
         let Some(totals) = self.waiting.take_if(|totals| totals.read_at < time) else { return };
         let mut all_fitted = true;
-        for (label, count, time) in totals.collectors {
-            all_fitted &= self.tally(label).reconcile(count, time, totals.read_at);
+        for (label, count, total) in totals.collectors {
+            if self.tally(label).counted_until() > totals.read_at {
+                all_fitted = false;
+                continue;
+            }
+            // While the lead is behind, these are the pauses from before the log began.
+            let unlogged = self.tally(label).reconcile(count, total, totals.read_at);
+            if let Some(pauses) = unlogged.filter(|_| !lead.is_behind) {
+                self.note_unlogged(pauses);
+            }
         }
         lead.is_behind &= !all_fitted;
+    }
+
+    fn note_unlogged(&mut self, pauses: Event) {
+        self.unlogged_in_a_row += 1;
+        if self.unlogged_in_a_row >= UNLOGGED_LIMIT {
+            self.last_unlogged_pause = Some(pauses.period.end);
+        }
+        self.new_events.push(pauses);
     }
 
     fn tally(&mut self, label: &'static str) -> &mut Tally {

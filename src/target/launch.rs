@@ -168,6 +168,23 @@ impl Launch {
         self.options.iter().rev().find_map(setting)
     }
 
+    /// The value that the `-XX` flag `name` was given, if any.
+    pub fn value_of(&self, name: &str) -> Option<&str> {
+        self.options
+            .iter()
+            .rev()
+            .find_map(|option| option.trim_start_matches("-XX:").strip_prefix(name)?.strip_prefix('='))
+    }
+
+    /// `-XX:MaxDirectMemorySize`, or `Some(None)` if it is certain that it was not given.
+    pub fn direct_memory_limit(&self) -> Option<Option<u64>> {
+        match self.value_of("MaxDirectMemorySize") {
+            _ if self.incomplete => None,
+            Some(size) => size_in_bytes(size).map(Some),
+            None => Some(None),
+        }
+    }
+
     pub fn asks_for_management_agent(&self) -> bool {
         self.options.iter().any(|option| option.starts_with("-Dcom.sun.management"))
     }
@@ -183,6 +200,13 @@ fn words(text: &str) -> Vec<String> {
         LazyLock::new(|| Regex::new(r#"#.*|("[^"\n]*"?|'[^'\n]*'?|[^\s"'])+"#).expect("valid"));
     let found = WORD.find_iter(text).map(|word| word.as_str()).filter(|word| !word.starts_with('#'));
     found.map(|word| word.trim_end().replace(['"', '\''], "")).collect()
+}
+
+/// A size as `-Xmx` takes it: a number of bytes, or of the unit k, m, g or t.
+fn size_in_bytes(size: &str) -> Option<u64> {
+    let size = size.to_ascii_lowercase();
+    let in_unit = |(unit, bits): (&str, u32)| size.strip_suffix(unit)?.parse::<u64>().ok()?.checked_mul(1 << bits);
+    [("", 0), ("k", 10), ("m", 20), ("g", 30), ("t", 40)].into_iter().find_map(in_unit)
 }
 
 fn file_name(path: &str) -> &str {

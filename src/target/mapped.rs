@@ -13,6 +13,8 @@ const DELETED_LIBJVM: &str = "libjvm.so (deleted)";
 #[derive(Default)]
 pub struct MappedFiles {
     pub libjvm: PathBuf,
+    /// The address at which libjvm's image begins.
+    pub libjvm_base: u64,
     /// The counters file. Only one that the process has mapped is its own; one that merely has its pid may be stale.
     pub counters: Option<PathBuf>,
     pub counters_deleted: bool,
@@ -24,6 +26,7 @@ pub struct MappedFiles {
 impl MappedFiles {
     pub fn read(process: &Process) -> io::Result<Self> {
         let mut mapped = Self::default();
+        let mut file_start = 0;
         for line in BufReader::new(process.open_proc("maps", OFlags::RDONLY)?).split(b'\n') {
             let line = line?;
             let line = String::from_utf8_lossy(&line);
@@ -33,8 +36,12 @@ impl MappedFiles {
                 mapped.openj9 = true;
             } else if name.starts_with("libjli.so") {
                 mapped.launcher = true;
-            } else if matches!(name, "libjvm.so" | DELETED_LIBJVM) && line.contains(" r-xp ") {
-                mapped.libjvm = path.into();
+            } else if matches!(name, "libjvm.so" | DELETED_LIBJVM) {
+                file_start = start_of_file(&line).unwrap_or(file_start);
+                if line.contains(" r-xp ") {
+                    mapped.libjvm = path.into();
+                    mapped.libjvm_base = file_start;
+                }
             } else if let Some(start) = path.rfind("/hsperfdata_")
                 && name.trim_end_matches(DELETED).parse::<u32>().is_ok()
                 // Shared and writable is how a JVM maps its own file; tools such as jstat map others' read-only.
@@ -59,4 +66,10 @@ impl MappedFiles {
     pub fn is_jdk8(&self) -> bool {
         !self.library_dir().ends_with("lib")
     }
+}
+
+/// The address in a line of the map, if that is where the first byte of its file is.
+fn start_of_file(line: &str) -> Option<u64> {
+    let (address, offset) = (line.split('-').next()?, line.split(' ').nth(2)?);
+    u64::from_str_radix(address, 16).ok().filter(|_| u64::from_str_radix(offset, 16) == Ok(0))
 }

@@ -5,6 +5,7 @@ pub mod counters;
 pub mod headroom;
 pub mod launch;
 pub mod mapped;
+pub mod memory;
 pub mod process;
 pub mod syscalls;
 pub mod tasks;

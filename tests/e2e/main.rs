@@ -55,3 +55,4 @@ mod top;
 mod virtual_threads;
 mod wall_clock;
 mod warm_up;
+mod without_help;

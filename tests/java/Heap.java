@@ -25,6 +25,13 @@ final class Heap {
         LIVE.add(strings);
     }
 
+    /** Keeps a few large objects, which cost a collection little. */
+    static void retainArrays(int mebibytes) {
+        for (int i = 0; i < mebibytes * 64; i++) {
+            LIVE.add(new byte[MIB / 64]);
+        }
+    }
+
     /** Fills the heap with live data until only this much is free. */
     static void fill(int freeMebibytes) {
         Runtime runtime = Runtime.getRuntime();

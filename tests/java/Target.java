@@ -125,6 +125,18 @@ public final class Target {
             case "disable-cpu-time":
                 Threads.disableCpuTime();
                 break;
+            case "retain-arrays":
+                Heap.retainArrays(Integer.parseInt(words[1]));
+                break;
+            case "allocate-briefly":
+                Platform.allocateBriefly(Integer.parseInt(words[1]), Integer.parseInt(words[2]));
+                break;
+            case "allocated":
+                return Platform.allocated();
+            case "report-memory":
+                return Platform.reportMemory();
+            case "report-threads":
+                return Platform.reportThreads();
             case "safepoints":
                 return Beans.safepoints();
             case "collections":

@@ -3,7 +3,7 @@
 use super::metric::{Metric, Points};
 use crate::export::family::Kind::{Amount, Counter, Gauge, Info, Summary};
 use crate::export::family::Value;
-use crate::model::reading::{BufferPool, MemoryPool, MemoryUsage};
+use crate::model::memory::{BufferPool, MemoryPool, MemoryUsage};
 use crate::model::seconds;
 use crate::model::snapshot::Snapshot;
 
@@ -191,7 +191,7 @@ pub const METRICS: &[Metric<Snapshot>] = &[
         "jvm_threads_deadlocked",
         &[],
         "Threads in a deadlock cycle of monitors or other locks.",
-        |jvm: &Snapshot, out| out.count(&[], jvm.threads.deadlocked.map(|found| found.threads)),
+        |jvm: &Snapshot, out| out.count(&[], jvm.deadlocked.map(|found| found.threads)),
     )
     .otlp("jvm.thread.deadlocked", "{thread}", &[]),
     Metric::new(
@@ -199,7 +199,7 @@ pub const METRICS: &[Metric<Snapshot>] = &[
         "jvm_threads_deadlocked_monitor",
         &[],
         "Threads in a deadlock cycle of monitors alone.",
-        |jvm: &Snapshot, out| out.count(&[], jvm.threads.deadlocked.map(|found| found.on_monitors)),
+        |jvm: &Snapshot, out| out.count(&[], jvm.deadlocked.map(|found| found.on_monitors)),
     ),
     Metric::new(Amount, "jvm_classes_currently_loaded", &[], "Classes that are loaded now.", |jvm: &Snapshot, out| {
         out.count(&[], jvm.activity.classes_current())

@@ -75,7 +75,7 @@ pub const TARGET_METRICS: &[Metric<Snapshot>] = &[
         Gauge,
         "jvmtap_overhead_limited",
         &[],
-        "1 while jvmtap asks the JVM for less than it would, to keep to --overhead-budget.",
+        "1 while --overhead-budget delays or shortens JMX polls, or suspends GC notifications.",
         |jvm: &Snapshot, out| out.count(&[], u64::from(jvm.polling.limited)),
     ),
     Metric::new(
@@ -89,7 +89,7 @@ pub const TARGET_METRICS: &[Metric<Snapshot>] = &[
         Gauge,
         "jvmtap_watch_start_time_seconds",
         &[],
-        "When this jvmtap began to watch the JVM, in seconds since the epoch. Across a change, the JVM's counters are not comparable.",
+        "When this jvmtap began to watch the JVM, in seconds since the epoch. When this value changes, the JVM's other counters may have started again.",
         |jvm: &Snapshot, out| out.number(&[], jvm.identity.watch_start_time),
     ),
     Metric::new(

@@ -37,12 +37,14 @@ fn window_attributes(window: &Window) -> Vec<KeyValue> {
 }
 
 fn pause_attributes(pause: &Event) -> Vec<KeyValue> {
-    vec![
+    let mut attributes = vec![
         KeyValue::new("jvm.gc.name", pause.name.clone()),
         KeyValue::new("jvm.gc.pause.time", seconds(pause.total)),
         KeyValue::new("jvm.gc.pause.count", pause.count as i64),
         KeyValue::new("jvm.gc.pause.exact", pause.exact),
-    ]
+    ];
+    attributes.extend(pause.cause.clone().map(|cause| KeyValue::new("jvm.gc.cause", cause)));
+    attributes
 }
 
 pub fn count(window: &Window) -> u64 {

@@ -1,4 +1,4 @@
-//! What JMX last said about each Java thread, and which of them are worth asking about again.
+//! What a source last learnt about each Java thread, and which of them are worth asking JMX about again.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -46,8 +46,10 @@ pub struct JavaThreads {
     pub threads: BTreeMap<JavaId, JavaThread>,
     /// The pools of tasks that could not be told from their siblings.
     pub unmatched_pools: HashMap<Tid, Text>,
-    /// `None` while that is not known.
-    pub deadlocked: Option<Deadlocked>,
+    /// The threads that may be waiting for a lock that another holds, from a source that cannot tell which other.
+    pub lock_waiters: Vec<JavaId>,
+    /// Live threads whose id or name could not be read.
+    pub unnamed: usize,
     /// Live threads that no poll has got round to.
     unasked: HashSet<JavaId>,
     /// Whether the JVM gives no thread's clock, so that only the kernel has any.
@@ -94,8 +96,9 @@ impl JavaThreads {
         changed.into_iter().chain(idle.into_iter().take(ROTATING_SLICE)).map(|(question, ..)| question).collect()
     }
 
+    /// How many live threads are missing from `threads`.
     pub fn unasked(&self) -> usize {
-        self.unasked.len()
+        self.unasked.len() + self.unnamed
     }
 
     /// Records an answer about `id`; `None` means that it has ended. `clocks` were read before the question.
@@ -111,6 +114,17 @@ impl JavaThreads {
         let pool = old.filter(|old| old.info.name == info.name).map_or_else(|| fold(&info.name, false), |old| old.pool);
         let cpu = tid.and_then(|tid| clocks.get(&tid).copied());
         self.threads.insert(id, JavaThread { info, pool, tid, cpu, allocated, names, asked_in_poll: self.polls });
+    }
+
+    /// Records a reading from a source that knows the thread's task, and so needs no clocks.
+    pub fn update_with_task(&mut self, info: ThreadInfo, tid: Option<Tid>) {
+        let id = info.id;
+        self.update(id, Some(info), &HashMap::new());
+        self.threads.entry(id).and_modify(|thread| thread.tid = tid);
+    }
+
+    pub fn forget_state(&mut self, id: JavaId) {
+        self.threads.entry(id).and_modify(|thread| thread.info.state = ThreadState::Unknown);
     }
 
     pub fn set_allocated(&mut self, id: JavaId, bytes: u64) {

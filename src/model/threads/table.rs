@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use super::allocation::Allocation;
 use super::busiest::{Busiest, BusyThread, ThreadKey};
-use super::java_threads::{Deadlocked, JavaThreads};
+use super::java_threads::JavaThreads;
 use super::kernel_name::{self, Restorer};
 use super::naming::Habits;
 use super::places::{Members, Pools};
@@ -39,7 +39,6 @@ pub struct ThreadReport {
     pub states: Option<BTreeMap<ThreadState, u64>>,
     pub busiest: Vec<BusyThread>,
     pub recent: Arc<RecentRates>,
-    pub deadlocked: Option<Deadlocked>,
 }
 
 /// CPU of all tasks ever seen, by role.
@@ -304,7 +303,6 @@ impl ThreadTable {
 /// Counts the Java threads by state, in all and by pool.
 fn count_states(java: &JavaThreads, pools: &Pools, report: &mut ThreadReport) {
     let states = report.states.insert(ThreadState::ALL.map(|state| (state, 0)).into());
-    report.deadlocked = java.deadlocked;
     let unasked = java.unasked() as u64;
     if unasked > 0 {
         states.insert(ThreadState::Unknown, unasked);

@@ -71,7 +71,7 @@ impl Overlap {
 
 /// Every safepoint and allocation stall of a period.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Stops {
+pub struct Interruptions {
     pub safepoints: Vec<Event>,
     /// Named after the thread that stalled.
     pub stalls: Vec<Event>,
@@ -96,9 +96,9 @@ pub struct Progress {
     /// `None` while no source tells of pauses.
     pub pauses: Option<NewPauses>,
     pub cycles: Vec<Event>,
-    pub stops: Vec<Stops>,
-    /// Whether a source tells of stops.
-    pub follows_stops: bool,
+    pub interruptions: Vec<Interruptions>,
+    /// Whether a source tells of interruptions.
+    pub follows_interruptions: bool,
     pub stacks: Vec<StackSample>,
 }
 
@@ -124,13 +124,13 @@ impl Timeline {
             None => self.pause_coverage.interrupt(),
         }
         self.cycles.extend(progress.cycles);
-        for stops in progress.stops {
-            self.safepoints.extend(stops.safepoints);
-            self.stalls.extend(stops.stalls);
-            self.cycles.extend(stops.cycles);
-            self.stop_coverage.extend(stops.covered, true);
+        for interruptions in progress.interruptions {
+            self.safepoints.extend(interruptions.safepoints);
+            self.stalls.extend(interruptions.stalls);
+            self.cycles.extend(interruptions.cycles);
+            self.stop_coverage.extend(interruptions.covered, true);
         }
-        if !progress.follows_stops {
+        if !progress.follows_interruptions {
             self.stop_coverage.interrupt();
         }
     }

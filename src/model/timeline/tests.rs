@@ -81,9 +81,16 @@ fn missed_pauses_count_in_proportion_and_are_not_exact() {
 #[test]
 fn stalls_stay_with_their_thread() {
     let mut timeline = Timeline::default();
-    let stops =
-        Stops { stalls: vec![Event::at("worker".into(), 120, 150)], covered: period(80, 200), ..Stops::default() };
-    timeline.extend(Progress { stops: vec![stops], follows_stops: true, ..Progress::default() });
+    let interruptions = Interruptions {
+        stalls: vec![Event::at("worker".into(), 120, 150)],
+        covered: period(80, 200),
+        ..Interruptions::default()
+    };
+    timeline.extend(Progress {
+        interruptions: vec![interruptions],
+        follows_interruptions: true,
+        ..Progress::default()
+    });
     let stall_time = |start, thread| timeline.overlap(period(start, 140), thread).stall_time;
     assert_eq!([stall_time(100, Some("worker")), stall_time(100, Some("other"))], [Some(20), Some(0)]);
     assert_eq!([stall_time(100, None), stall_time(10, Some("worker"))], [None, None]);

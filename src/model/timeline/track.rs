@@ -41,12 +41,14 @@ pub struct Event {
     pub count: u64,
     pub total: Nanos,
     pub exact: bool,
+    /// HotSpot's name for what set off a collection, where that was seen.
+    pub cause: Option<Text>,
 }
 
 impl Event {
     pub fn at(name: Text, start: Nanos, end: Nanos) -> Self {
         let period = Period { start: start.min(end), end };
-        Self { name, period, count: 1, total: period.length(), exact: true }
+        Self { name, period, count: 1, total: period.length(), exact: true, cause: None }
     }
 
     /// Events without a known place are taken to be spread evenly.

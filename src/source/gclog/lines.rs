@@ -6,7 +6,7 @@ use regex::Regex;
 
 use super::labels::Collector;
 use crate::model::fact::LoggedPause;
-use crate::model::timeline::Stops;
+use crate::model::timeline::Interruptions;
 use crate::model::timeline::track::Event;
 use crate::model::{MILLISECOND, Nanos, SECOND};
 use crate::text::clean;
@@ -21,12 +21,16 @@ fn pattern(pattern: &str) -> Regex {
 /// The GC id, ZGC's generation, and the pause's name.
 static PAUSE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^GC\((?<id>[0-9]+)\) (?:(?<generation>[yYO]): )?(?<name>Pause(?: [A-Z][A-Za-z]*)+)"));
+/// The cause of a young or full collection. G1 puts the kind of young collection before it.
+static CAUSE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"Pause (?:Young|Full) (?:\((?:Normal|Mixed|Prepare Mixed|Concurrent Start)\) )?\(((?:[^()]|\(\))+)\)")
+});
 
 /// What a stretch of the log held.
 #[derive(Debug, Default)]
 pub struct Logged {
     pub pauses: Vec<LoggedPause>,
-    pub stops: Stops,
+    pub interruptions: Interruptions,
 }
 
 /// A pause that has begun.
@@ -71,21 +75,22 @@ impl LineReader {
                     let inner = self.open_pause.take().and_then(|pause| pause.inner);
                     let own = length.saturating_sub(inner.map_or(0, |(_, length)| length));
                     let parts = [(label, own)].into_iter().chain(inner).collect();
-                    into.pauses.push(LoggedPause { event: event(&pause["name"], length), parts });
+                    let cause = CAUSE.captures(text).map(|cause| clean(&cause[1]));
+                    into.pauses.push(LoggedPause { event: Event { cause, ..event(&pause["name"], length) }, parts });
                 }
             }
         } else if let Some(rest) = text.strip_prefix("Allocation Stall (") {
-            into.stops.stalls.push(event(rest.rsplit_once(") ")?.0, length?));
+            into.interruptions.stalls.push(event(rest.rsplit_once(") ")?.0, length?));
         } else if let Some(operation) = text.strip_prefix("Entering safepoint region: ") {
             operation.clone_into(&mut self.operation);
         } else if let Some((operation, length)) = self.safepoint(text) {
-            into.stops.safepoints.push(event(operation, length));
+            into.interruptions.safepoints.push(event(operation, length));
             self.open_pause = None;
         } else {
             // The other collectors' cycles have beans, and come as notifications.
             let name = text.strip_prefix("GC(")?.split_once(") ")?.1.rsplit_once(' ')?.0;
             if matches!(name, "Concurrent Cycle" | "Concurrent Mark Cycle" | "Concurrent Undo Cycle") {
-                into.stops.cycles.push(event(&format!("G1 {name}"), length?));
+                into.interruptions.cycles.push(event(&format!("G1 {name}"), length?));
             }
         }
         Some(())
@@ -146,13 +151,15 @@ mod tests {
             shape(pauses(&logged)),
             [("Pause Young", 1_000_000, 3_000_000), ("Pause Mark Start", 3_990_000, 4_000_000)]
         );
-        assert_eq!(shape(&logged.stops.cycles), [("G1 Concurrent Mark Cycle", 3_000_000, 6_000_000)]);
-        assert_eq!(shape(&logged.stops.stalls), [("pool (a) 1", 5_500_000, 7_000_000)]);
+        assert_eq!(shape(&logged.interruptions.cycles), [("G1 Concurrent Mark Cycle", 3_000_000, 6_000_000)]);
+        assert_eq!(shape(&logged.interruptions.stalls), [("pool (a) 1", 5_500_000, 7_000_000)]);
         assert_eq!(
-            shape(&logged.stops.safepoints),
+            shape(&logged.interruptions.safepoints),
             [("G1CollectForAllocation", 900_000, 3_100_000), ("ThreadDump", 7_500_000, 8_000_000)]
         );
         assert_eq!(reader.paused_since(), Some(9_000_000));
+        let causes: Vec<_> = pauses(&logged).map(|pause| pause.cause.as_deref()).collect();
+        assert_eq!(causes, [Some("G1 Evacuation Pause"), None]);
     }
 
     #[test]
@@ -176,7 +183,7 @@ mod tests {
             text in r#"(GC\(1\) Pause Full |Allocation Stall \(|GC\(1\) Concurrent Cycle |Safepoint "a" Total: )(\) | |-|e99|inf|NaN|[0-9.,]{1,22}|ms|🦀){0,6}"#,
         ) {
             let (logged, _) = read(Collector::G1, &format!("[{stamp}ns] {text}"));
-            let Stops { cycles, safepoints, stalls, .. } = &logged.stops;
+            let Interruptions { cycles, safepoints, stalls, .. } = &logged.interruptions;
             for event in pauses(&logged).chain(cycles).chain(safepoints).chain(stalls) {
                 prop_assert!(event.period.start <= event.period.end && event.period.end == u64::from(stamp));
             }

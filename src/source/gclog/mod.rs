@@ -16,7 +16,7 @@ use crate::attach::Attacher;
 use crate::clock;
 use crate::model::fact::{Fact, Pauses, Report, SeenPauses};
 use crate::model::needs::Needs;
-use crate::model::timeline::Stops;
+use crate::model::timeline::Interruptions;
 use crate::model::timeline::track::Period;
 use crate::model::{MILLISECOND, Nanos, SECOND};
 use crate::problem::{Problem, Reason};
@@ -43,9 +43,12 @@ impl GcLogSource {
 }
 
 impl ActiveSource for GcLogSource {
-    fn step(&mut self, _: &Needs, report: Reporter<'_>) -> Result<Nanos, Problem> {
+    fn step(&mut self, needs: &Needs, report: Reporter<'_>) -> Result<Nanos, Problem> {
         // A failure drops the log, which switches it off.
         let mut log = self.log.take().map_or_else(|| Log::switch_on(&self.attacher), Ok)?;
+        if needs.last_unlogged_pause.is_some_and(|end| end > log.since) {
+            return Err(Reason::GcLogFailed.because("pauses no longer reach it: it was switched off, or /tmp is full"));
+        }
         let facts = log.read().map_err(failed)?;
         report(Report::up(facts, clock::now() + VALID_FOR));
         self.log = Some(log);
@@ -72,8 +75,10 @@ impl Log {
             return Err(Reason::NoVmLog.into());
         }
         let mut listener = attacher.open()?;
-        // A kernel without time namespaces has neither link.
-        if target.process.proc_link("ns/time").ok() != std::fs::read_link("/proc/self/ns/time").ok() {
+        // A kernel without time namespaces has no such link.
+        if let Ok(own) = std::fs::read_link("/proc/self/ns/time")
+            && target.process.proc_link("ns/time")? != own
+        {
             return Err(Reason::OtherTimeNamespace.into());
         }
         let (flags, version) = (listener.diagnostic_command("VM.flags")?, listener.diagnostic_command("VM.version")?);
@@ -109,7 +114,7 @@ impl Log {
         let seen = SeenPauses::Logged { pauses: logged.pauses, covered };
         Ok(vec![
             Fact::Pauses(Pauses { labels: self.collector.labels().to_vec(), seen }),
-            Fact::Stops(Stops { covered, ..logged.stops }),
+            Fact::Interruptions(Interruptions { covered, ..logged.interruptions }),
         ])
     }
 

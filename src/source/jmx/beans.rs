@@ -7,9 +7,10 @@ use serde::Deserialize;
 
 use super::session::{Figure, Session};
 use crate::model::fact::{Fact, Pauses, SeenPauses, Topic};
+use crate::model::memory::{BufferPool, MemoryArea, MemoryPool, MemoryUsage};
 use crate::model::needs::Needs;
 use crate::model::ranking::Source;
-use crate::model::reading::{Activity, BufferPool, CollectorTotals, MemoryArea, MemoryPool, MemoryUsage, RuntimeInfo};
+use crate::model::reading::{Activity, CollectorTotals, RuntimeInfo};
 use crate::model::{Nanos, collectors};
 use crate::problem::Problem;
 use crate::text::{Text, clean};
@@ -70,6 +71,10 @@ impl Collections {
         self.collectors.iter().map(|totals| totals.count).fold(0, u64::saturating_add)
     }
 
+    pub fn as_totals(&self) -> Fact {
+        Fact::Collections { collectors: self.collectors.clone(), as_of: self.asked_at }
+    }
+
     /// `None` where no bean is of pauses alone, as with ZGC on JDK 11.
     pub fn as_pauses(&self) -> Option<Fact> {
         let labels: Vec<_> = collectors::pause_totals(&self.collectors).map(|(label, ..)| label).collect();
@@ -86,6 +91,8 @@ pub struct BeanReader {
     pools: Named,
     collectors: Named,
     buffers: Named,
+    /// The heap's initial sizes, which only JMX has. They are told again while another source has the rest.
+    heap_init: Option<Arc<MemoryArea>>,
 }
 
 impl BeanReader {
@@ -102,21 +109,18 @@ impl BeanReader {
             pools: of_type("java.lang", "MemoryPool"),
             collectors: of_type("java.lang", "GarbageCollector"),
             buffers: of_type("java.nio", "BufferPool"),
+            heap_init: None,
         })
     }
 
-    /// Reads what `needs` asks of JMX. `thread_counts` has that part of the activity.
-    pub fn read(
-        &mut self,
-        session: &Session,
-        needs: &Needs,
-        thread_counts: Activity,
-    ) -> Result<(Vec<Fact>, Collections), Problem> {
+    /// Reads what `needs` asks of JMX, but for the collectors. `thread_counts` has that part of the activity.
+    pub fn read(&mut self, session: &Session, needs: &Needs, thread_counts: Activity) -> Result<Vec<Fact>, Problem> {
         if self.polls >= POLLS_BETWEEN_LISTINGS {
             *self = Self::list(session)?;
         }
         self.polls += 1;
-        let (heap_pools, other_pools) = self.read_pools(session)?;
+        let heap_init = self.heap_init.clone().filter(|_| !needs.wants(Source::Jmx, Topic::Heap));
+        let (heap_pools, other_pools) = self.read_pools(session, heap_init.as_deref())?;
         let mut facts = vec![Fact::Buffers(self.read_buffers(session)?)];
         if needs.wants(Source::Jmx, Topic::Activity) {
             facts.push(Fact::Activity(read_activity(session, thread_counts)?));
@@ -126,21 +130,22 @@ impl BeanReader {
                 session.attributes("java.lang:type=Runtime", "VmName,VmVendor,VmVersion,SpecVersion")?;
             facts.push(Fact::Runtime(RuntimeInfo::new(&vm.vm_name, &vm.vm_vendor, &vm.vm_version, &vm.spec_version)));
         }
-        let collections = self.read_collectors(session)?;
         // GC CPU comes last, so that the kernel's clocks can be read at nearly the same moment.
-        let names = "HeapMemoryUsage,NonHeapMemoryUsage,ObjectPendingFinalizationCount,TotalGcCpuTime";
-        let memory: Attributes = session.attributes("java.lang:type=Memory", names)?;
+        let heap_name = if heap_init.is_none() { "HeapMemoryUsage," } else { "" };
+        let names = format!("{heap_name}NonHeapMemoryUsage,ObjectPendingFinalizationCount,TotalGcCpuTime");
+        let memory: Attributes = session.attributes("java.lang:type=Memory", &names)?;
         let area = |total: Option<Usage>, pools: Vec<MemoryPool>| {
             Arc::new(MemoryArea { read_at: session.now(), usage: usage(total), pools })
         };
+        let heap = heap_init.unwrap_or_else(|| area(memory.heap_memory_usage, heap_pools));
+        self.heap_init = Some(Arc::new(heap.only_init()));
         facts.extend([
-            Fact::Heap(area(memory.heap_memory_usage, heap_pools)),
+            Fact::Heap(heap),
             Fact::NonHeap(area(memory.non_heap_memory_usage, other_pools)),
             Fact::PendingFinalization(memory.object_pending_finalization_count.0),
             Fact::GcCpu(memory.total_gc_cpu_time.0),
-            Fact::Collections { collectors: collections.collectors.clone(), as_of: collections.asked_at },
         ]);
-        Ok((facts, collections))
+        Ok(facts)
     }
 
     pub fn read_collectors(&self, session: &Session) -> Result<Collections, Problem> {
@@ -166,10 +171,15 @@ impl BeanReader {
         chosen.filter_map(|(name, _)| collectors::pause_bean(name)).collect()
     }
 
-    /// The heap's pools, and the others.
-    fn read_pools(&self, session: &Session) -> Result<(Vec<MemoryPool>, Vec<MemoryPool>), Problem> {
+    /// The heap's pools, and the others. Those that are in `unneeded` are left out.
+    fn read_pools(
+        &self,
+        session: &Session,
+        unneeded: Option<&MemoryArea>,
+    ) -> Result<(Vec<MemoryPool>, Vec<MemoryPool>), Problem> {
         let (mut heap, mut others) = (Vec::new(), Vec::new());
-        for (name, bean) in &self.pools {
+        let is_needed = |name: &Text| !unneeded.is_some_and(|area| area.pools.iter().any(|pool| pool.name == *name));
+        for (name, bean) in self.pools.iter().filter(|(name, _)| is_needed(name)) {
             let read: Attributes = session.attributes(bean, "Type,Usage,CollectionUsage")?;
             let pool = MemoryPool {
                 name: name.clone(),

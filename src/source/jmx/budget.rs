@@ -8,7 +8,7 @@ const POLLS_PART: f64 = 0.85;
 /// What a poll costs the target, as a multiple of its thread's clock: the JIT also compiles the code that serves it.
 /// Half as much again was measured on JDK 8 with 6,400 threads.
 const POLL_SURCHARGE: f64 = 1.5;
-/// What the first poll may cost. Meeting the threads is part of the one-time cost of attaching.
+/// What the first poll may cost. Listing the threads is part of the one-time cost of attaching.
 const FIRST_POLL_ALLOWANCE: Nanos = SECOND;
 /// The least time for which unspent credit is kept, so that a short interval can still save up for a poll.
 const SHORTEST_SAVING: Nanos = 10 * SECOND;

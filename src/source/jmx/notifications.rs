@@ -27,7 +27,7 @@ struct Pace {
 }
 
 const METRICS_PACE: Pace = Pace { timeout: 2 * SECOND, spacing: 500 * MILLISECOND };
-/// Quicker, because relayed spans wait for the answer to a fetch.
+/// The pace while a timeline is kept. Quicker, because relayed spans wait for the answer to a fetch.
 const TIMELINE_PACE: Pace = Pace { timeout: 500 * MILLISECOND, spacing: 50 * MILLISECOND };
 
 #[derive(Default, Deserialize)]

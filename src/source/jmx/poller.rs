@@ -13,12 +13,14 @@ use super::notifications::Subscription;
 use super::peer::{JmxOptions, Peer};
 use super::session::Session;
 use super::stacks::StackSampler;
-use super::threads::ThreadReader;
+use super::threads::{self, ThreadReader};
 use crate::attach::Attacher;
+use crate::attach::heap_guard::{HeapCheck, HeapGuard};
 use crate::clock::{self, SharedClock};
 use crate::model::fact::{Effect, Fact, Polling, Report, Topic};
 use crate::model::needs::Needs;
 use crate::model::ranking::Source;
+use crate::model::reading::{Activity, ThreadAllocation};
 use crate::model::{MILLISECOND, Nanos, SECOND, collectors};
 use crate::problem::{Problem, Reason};
 use crate::source::interface::{ActiveSource, Reporter};
@@ -31,6 +33,12 @@ const LONGEST_IDLE: Nanos = 100 * SECOND;
 const STACK_PACE: Nanos = SECOND;
 /// The least time between reads of the collectors' totals outside polls.
 const TOTALS_PACE: Nanos = 1500 * MILLISECOND;
+/// Time between looks at a heap that is nearly full.
+const HOLD_PACE: Nanos = 500 * MILLISECOND;
+/// A heap that stays nearly full for longer is sick, and not just about to be collected.
+const LONGEST_QUIET_HOLD: Nanos = 3 * SECOND;
+/// The topics for which a poll is brought forward, when JMX has to stand in for another source.
+const STAND_IN_TOPICS: [Topic; 4] = [Topic::Activity, Topic::Heap, Topic::Collections, Topic::JavaThreads];
 
 /// What belongs to one session, and goes with it.
 struct Connection {
@@ -42,12 +50,15 @@ struct Connection {
     stacks: Option<StackSampler>,
     next_stacks: Nanos,
     next_totals: Nanos,
-    /// Whether the last poll read what the counters file would have.
-    has_activity: bool,
+    /// Those of [`STAND_IN_TOPICS`] that the last poll read.
+    stood_in_for: Vec<Topic>,
+    /// Whether the source has been reported as down since the last poll.
+    has_lost_its_facts: bool,
 }
 
 pub struct JmxSource {
     peer: Box<dyn Peer>,
+    heap: Box<dyn HeapCheck>,
     clock: SharedClock,
     tasks: Tasks,
     feeds_timeline: bool,
@@ -56,18 +67,27 @@ pub struct JmxSource {
     threads: ThreadReader,
     connection: Option<Connection>,
     facts_expire_at: Nanos,
+    /// Since when the heap has been nearly full.
+    held_since: Option<Nanos>,
 }
 
 impl JmxSource {
-    pub fn local(attacher: Arc<Attacher>, options: &JmxOptions) -> io::Result<Self> {
+    pub fn local(attacher: Arc<Attacher>, heap: HeapGuard, options: &JmxOptions) -> io::Result<Self> {
         let tasks = Tasks::open(&attacher.target.process)?;
-        Ok(Self::new(Box::new(LocalPeer::new(attacher, options)), tasks, clock::monotonic(), options))
+        Ok(Self::new(Box::new(LocalPeer::new(attacher, options)), Box::new(heap), tasks, clock::monotonic(), options))
     }
 
-    pub fn new(peer: Box<dyn Peer>, tasks: Tasks, clock: SharedClock, options: &JmxOptions) -> Self {
+    pub fn new(
+        peer: Box<dyn Peer>,
+        heap: Box<dyn HeapCheck>,
+        tasks: Tasks,
+        clock: SharedClock,
+        options: &JmxOptions,
+    ) -> Self {
         let now = clock.now();
         Self {
             peer,
+            heap,
             clock,
             tasks,
             feeds_timeline: options.feeds_timeline,
@@ -76,6 +96,7 @@ impl JmxSource {
             threads: ThreadReader::default(),
             connection: None,
             facts_expire_at: now,
+            held_since: None,
         }
     }
 
@@ -97,7 +118,8 @@ impl JmxSource {
             subscribed,
             next_stacks: now,
             next_totals: now,
-            has_activity: false,
+            stood_in_for: Vec::new(),
+            has_lost_its_facts: false,
         };
         if connection.subscription.is_some() {
             self.notifications.begin(needs.notification_cpu, now);
@@ -125,9 +147,13 @@ impl JmxSource {
 
     /// A poll is brought forward when JMX has to stand in for another source.
     fn next_poll(&self, connection: &Connection, needs: &Needs) -> Nanos {
-        let lacks_activity = needs.wants(Source::Jmx, Topic::Activity) && !connection.has_activity;
+        let lacks_topic = stand_in_topics(needs).any(|topic| !connection.stood_in_for.contains(&topic));
         let needs_other_beans = connection.subscribed != self.beans_to_subscribe_to(&connection.beans, needs);
-        if lacks_activity || needs_other_beans { self.polls.affordable_at() } else { self.polls.next_poll() }
+        if connection.has_lost_its_facts || lacks_topic || needs_other_beans {
+            self.polls.affordable_at()
+        } else {
+            self.polls.next_poll()
+        }
     }
 
     fn poll(
@@ -141,30 +167,88 @@ impl JmxSource {
             return Err(Reason::Stopped.into());
         }
         let session = &connection.session;
-        let thread_counts = self.threads.poll(session, &self.tasks, self.polls.allowance(self.clock.now()))?;
-        let (mut facts, collections) = connection.beans.read(session, needs, thread_counts)?;
-        connection.has_activity = needs.wants(Source::Jmx, Topic::Activity);
-        self.notifications.note_collections(collections.count(), collections.read_at);
-        if totals == PollTotals::Always || !connection.is_subscribed_to_pauses() {
-            facts.extend(collections.as_pauses());
+        let mut facts = Vec::new();
+        let thread_counts = self.poll_threads(session, needs, &mut facts)?;
+        let needs_totals = needs.wants(Source::Jmx, Topic::Collections) || needs.wants(Source::Jmx, Topic::Pauses);
+        if needs_totals
+            || needs.pause_totals
+            || connection.subscription.is_some()
+            || self.notifications.is_backing_off()
+        {
+            let collections = connection.beans.read_collectors(session)?;
+            self.notifications.note_collections(collections.count(), collections.read_at);
+            facts.push(collections.as_totals());
+            if totals == PollTotals::Always || !connection.is_subscribed_to_pauses() {
+                facts.extend(collections.as_pauses());
+            }
         }
+        facts.extend(connection.beans.read(session, needs, thread_counts)?);
+        connection.stood_in_for = stand_in_topics(needs).collect();
+        connection.has_lost_its_facts = false;
         let cost = self.polls.pay_for_poll(session.take_cost()?, self.clock.now());
 
         let limited = self.threads.cut_short || self.notifications.is_backing_off() || self.polls.is_late();
         facts.push(Fact::Polling(Polling { limited, subscribed: connection.subscription.is_some() }));
-        facts.push(Fact::JavaThreads(Arc::new(self.threads.java.clone())));
         self.facts_expire_at = self.polls.next_poll() + GRACE;
         report(Report { effects: vec![cost, Effect::PollFinished], ..Report::up(facts, self.facts_expire_at) });
         Ok(())
     }
 
+    /// Asks about all threads, or only about those that may be deadlocked where another source has the rest. Returns the
+    /// thread counts, if they are needed.
+    fn poll_threads(&mut self, session: &Session, needs: &Needs, facts: &mut Vec<Fact>) -> Result<Activity, Problem> {
+        let allowance = self.polls.allowance(self.clock.now());
+        let counts = match needs.java_threads.as_ref().filter(|_| !needs.wants(Source::Jmx, Topic::JavaThreads)) {
+            Some(known) => {
+                self.threads.poll_lock_waiters(session, &known.lock_waiters, allowance)?;
+                let needs_counts = needs.wants(Source::Jmx, Topic::Activity);
+                if needs_counts { threads::read_counts(session)? } else { Activity::default() }
+            }
+            None => {
+                let counts = self.threads.poll(session, &self.tasks, allowance)?;
+                let total = self.threads.java.total_allocated.filter(|_| needs.wants(Source::Jmx, Topic::Allocation));
+                facts.extend(total.map(|bytes| Fact::Allocation(ThreadAllocation { bytes, is_scan: false })));
+                facts.push(Fact::JavaThreads(Arc::new(self.threads.java.clone())));
+                counts
+            }
+        };
+        facts.push(Fact::Deadlocks(self.threads.deadlocked));
+        Ok(counts)
+    }
+
+    /// Holds back while the heap is nearly full, and returns when to look again. A class that fails to initialise for
+    /// want of memory stays broken for the application too. The session stays open, since closing it runs Java code.
+    fn hold(&mut self, needs: &Needs, report: Reporter<'_>) -> Option<Nanos> {
+        let now = self.clock.now();
+        let is_poll_due = self.connection.as_ref().map(|connection| now >= self.next_poll(connection, needs));
+        // Connecting makes a check of its own over attach.
+        let is_full =
+            self.heap.is_nearly_full(is_poll_due == Some(true) || (is_poll_due.is_some() && self.held_since.is_some()));
+        let held_since = self.held_since.take().unwrap_or(now);
+        if !is_full {
+            return None;
+        }
+        self.held_since = Some(held_since);
+        if now >= held_since + LONGEST_QUIET_HOLD || self.connection.is_none() {
+            report(Report::down(Reason::HeapFull));
+            self.connection.iter_mut().for_each(|connection| connection.has_lost_its_facts = true);
+        }
+        Some(now + HOLD_PACE)
+    }
+
     /// Samples stacks with what the polls leave of the budget. Returns when to try again.
-    fn sample_stacks(&mut self, connection: &mut Connection, report: Reporter<'_>) -> Result<Option<Nanos>, Problem> {
+    fn sample_stacks(
+        &mut self,
+        connection: &mut Connection,
+        needs: &Needs,
+        report: Reporter<'_>,
+    ) -> Result<Option<Nanos>, Problem> {
         let Some(stacks) = &mut connection.stacks else { return Ok(None) };
         if self.clock.now() >= connection.next_stacks.max(self.polls.affordable_at()) && !self.peer.is_stopped() {
-            let samples = stacks.sample(&connection.session, &self.tasks, &self.threads.java)?;
+            let java = needs.java_threads.as_deref().unwrap_or(&self.threads.java);
+            let samples = stacks.sample(&connection.session, &self.tasks, java)?;
             connection.next_stacks = stacks.earliest().max(self.clock.now() + STACK_PACE);
-            self.tell(vec![Fact::Stacks(samples)], connection.session.take_cost()?, report);
+            self.report_and_pay(vec![Fact::Stacks(samples)], connection.session.take_cost()?, report);
         }
         Ok(Some(self.clock.now() + STACK_PACE))
     }
@@ -185,7 +269,7 @@ impl JmxSource {
         let due = |source: &Self, connection: &Connection| connection.next_totals.max(source.polls.affordable_at());
         if self.clock.now() >= due(self, connection) {
             let totals = connection.beans.read_collectors(&connection.session)?;
-            self.tell(Vec::from_iter(totals.as_pauses()), connection.session.take_cost()?, report);
+            self.report_and_pay(Vec::from_iter(totals.as_pauses()), connection.session.take_cost()?, report);
             connection.next_totals = self.clock.now() + TOTALS_PACE;
         }
         Ok(Some(due(self, connection)))
@@ -213,7 +297,7 @@ impl JmxSource {
         if self.notifications.note_fetch(count, self.clock.now()) {
             let serving_cost = session.take_cost()?;
             let building_cost = self.notifications.pay(serving_cost, needs.notification_cpu, self.clock.now());
-            self.tell(Vec::new(), serving_cost, report);
+            self.report_and_pay(Vec::new(), serving_cost, report);
             self.polls.pay(building_cost, self.clock.now());
         }
         if self.notifications.is_backing_off() {
@@ -228,7 +312,7 @@ impl JmxSource {
     }
 
     /// Reports facts from between polls, and pays what they cost.
-    fn tell(&mut self, facts: Vec<Fact>, cost: Nanos, report: Reporter<'_>) {
+    fn report_and_pay(&mut self, facts: Vec<Fact>, cost: Nanos, report: Reporter<'_>) {
         self.polls.pay(cost, self.clock.now());
         report(Report { effects: vec![Effect::Spent(cost)], ..Report::facts(facts, self.facts_expire_at) });
     }
@@ -236,6 +320,9 @@ impl JmxSource {
 
 impl ActiveSource for JmxSource {
     fn step(&mut self, needs: &Needs, report: Reporter<'_>) -> Result<Nanos, Problem> {
+        if let Some(next_look) = self.hold(needs, report) {
+            return Ok(next_look);
+        }
         // The connection is put back only at the end, so that a failure or a panic closes it and forgets its address.
         let mut connection = match self.connection.take() {
             Some(outdated) if self.is_outdated(&outdated, needs) => {
@@ -249,7 +336,7 @@ impl ActiveSource for JmxSource {
         if self.clock.now() >= self.next_poll(&connection, needs) {
             self.poll(&mut connection, PollTotals::UnlessNotified, needs, report)?;
         }
-        let next_stacks = self.sample_stacks(&mut connection, report)?;
+        let next_stacks = self.sample_stacks(&mut connection, needs, report)?;
         let next_totals = self.read_totals(&mut connection, needs, report)?;
         let next_work =
             [next_stacks, next_totals].into_iter().flatten().fold(self.next_poll(&connection, needs), Nanos::min);
@@ -257,6 +344,10 @@ impl ActiveSource for JmxSource {
         self.connection = Some(connection);
         Ok(next_fetch.map_or(next_work, |next_fetch| next_fetch.min(next_work)))
     }
+}
+
+fn stand_in_topics(needs: &Needs) -> impl Iterator<Item = Topic> {
+    STAND_IN_TOPICS.into_iter().filter(|&topic| needs.wants(Source::Jmx, topic))
 }
 
 /// Whether a poll's totals count as pauses. They would take the exact places from those whose notifications are still

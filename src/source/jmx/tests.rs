@@ -10,10 +10,13 @@ use super::peer::{JmxOptions, Peer};
 use super::poller::JmxSource;
 use super::session::{Session, Transport};
 use super::stacks::StackSampler;
+use crate::attach::heap_guard::HeapCheck;
 use crate::clock::{Clock, FakeClock};
 use crate::model::fact::{Effect, Fact, Polling, Report, SeenPauses, Topic};
 use crate::model::needs::Needs;
 use crate::model::ranking::Source;
+use crate::model::status::Status;
+use crate::model::threads::java_threads::JavaThreads;
 use crate::model::{MILLISECOND, Nanos, SECOND};
 use crate::problem::{Problem, Reason};
 use crate::source::interface::ActiveSource;
@@ -31,6 +34,8 @@ struct Behaviour {
     /// Requests that hold this text fail, with this kind of failure.
     fails: Option<(&'static str, &'static str)>,
     is_stopped: bool,
+    is_heap_full: bool,
+    requests: Vec<String>,
     /// The serving thread's clock.
     cpu: Nanos,
     is_subscribed: bool,
@@ -72,6 +77,7 @@ impl FakeJvm {
                 jvm.is_subscribed = *operation == "subscribe";
                 json!(true)
             }
+            ["threads", ..] => json!([]),
             _ => json!({}),
         }
     }
@@ -80,6 +86,7 @@ impl FakeJvm {
 impl Transport for FakeJvm {
     fn call(&self, request: &str) -> Result<String, Problem> {
         let mut jvm = self.behaviour.lock();
+        jvm.requests.push(request.to_owned());
         let reply = match jvm.fails.filter(|(text, _)| request.contains(text)) {
             Some((_, kind)) => json!({ "Err": { "kind": kind, "message": "as planned" } }),
             None => json!({ "Ok": self.answer(&mut jvm, &request.lines().skip(1).collect::<Vec<_>>()) }),
@@ -103,6 +110,12 @@ impl Peer for FakeJvm {
     }
 }
 
+impl HeapCheck for FakeJvm {
+    fn is_nearly_full(&mut self, _: bool) -> bool {
+        self.behaviour.lock().is_heap_full
+    }
+}
+
 struct Polled {
     jvm: FakeJvm,
     source: JmxSource,
@@ -115,7 +128,7 @@ impl Polled {
         let jvm = FakeJvm { behaviour: Arc::new(Mutex::new(behaviour)), ..FakeJvm::default() };
         let tasks = Tasks::open(&Process::open(std::process::id() as i32).unwrap()).unwrap();
         let options = JmxOptions { interval, overhead_budget: BUDGET, feeds_timeline: false, java_home: None };
-        let source = JmxSource::new(Box::new(jvm.clone()), tasks, jvm.clock.clone(), &options);
+        let source = JmxSource::new(Box::new(jvm.clone()), Box::new(jvm.clone()), tasks, jvm.clock.clone(), &options);
         Self { jvm, source, needs: Needs::default(), reports: RefCell::default() }
     }
 
@@ -238,4 +251,49 @@ fn a_refusal_is_told_from_a_hang_and_a_stopped_jvm_is_not_polled() {
         Err(Reason::Refused)
     );
     assert_eq!(first_step(Behaviour { is_stopped: true, ..Behaviour::default() }), Err(Reason::Stopped));
+}
+
+#[test]
+fn a_full_heap_is_asked_nothing_and_is_polled_as_soon_as_it_has_room() {
+    let mut polled = Polled::new(60 * SECOND, Behaviour::default()).needing_pauses();
+    let status = |polled: &Polled| polled.reports.borrow().iter().rev().find_map(|report| report.status.clone());
+    polled.run_until(10 * SECOND);
+    *polled.jvm.behaviour.lock() = Behaviour { is_heap_full: true, ..Behaviour::default() };
+    polled.run_until(12 * SECOND);
+    assert_eq!(status(&polled), Some(Status::Up), "a heap about to be collected is no fault");
+    polled.run_until(30 * SECOND);
+    assert_eq!(status(&polled), Some(Status::Down(Reason::HeapFull.into())));
+    assert_eq!(polled.jvm.behaviour.lock().requests, [""; 0]);
+
+    polled.jvm.behaviour.lock().is_heap_full = false;
+    polled.run_until(31 * SECOND);
+    assert_eq!((status(&polled), polled.polls()), (Some(Status::Up), 2));
+}
+
+#[test]
+fn nothing_is_started_in_a_full_heap() {
+    let mut polled = Polled::new(SECOND, Behaviour { is_heap_full: true, ..Behaviour::default() });
+    polled.run_until(60 * SECOND);
+    assert!(polled.jvm.behaviour.lock().addresses.is_empty());
+}
+
+#[test]
+fn a_poll_leaves_out_what_other_sources_have_and_comes_forward_when_they_fail() {
+    let mut polled = Polled::new(60 * SECOND, Behaviour::default());
+    let asked = |polled: &Polled| {
+        let requests = std::mem::take(&mut polled.jvm.behaviour.lock().requests).concat();
+        ["\nHeapMemoryUsage", "CollectionCount", "ThreadCount", "getThreadInfo\n7,9\n"]
+            .map(|text| requests.contains(text))
+    };
+    let mut known = JavaThreads::default();
+    known.lock_waiters = vec![7, 9];
+    polled.needs.java_threads = Some(Arc::new(known));
+    polled.run_until(10 * SECOND);
+    assert_eq!(asked(&polled), [true, false, false, true], "the first poll reads the heap's initial sizes");
+    polled.run_until(70 * SECOND);
+    assert_eq!(asked(&polled), [false, false, false, true]);
+
+    polled.needs.topics.extend([Topic::Heap, Topic::Collections, Topic::JavaThreads].map(|topic| (Source::Jmx, topic)));
+    polled.run_until(71 * SECOND);
+    assert_eq!(asked(&polled)[..3], [true; 3]);
 }

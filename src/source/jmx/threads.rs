@@ -38,6 +38,29 @@ struct Attributes {
     all_thread_ids: Vec<JavaId>,
 }
 
+impl Attributes {
+    fn activity(&self) -> Activity {
+        Activity {
+            threads_live: self.thread_count.0,
+            threads_daemon: self.daemon_thread_count.0,
+            threads_peak: self.peak_thread_count.0,
+            threads_started: self.total_started_thread_count.0,
+            ..Activity::default()
+        }
+    }
+}
+
+fn read_bean(session: &Session) -> Result<Attributes, Problem> {
+    let names = "ThreadCount,DaemonThreadCount,PeakThreadCount,TotalStartedThreadCount,TotalThreadAllocatedBytes,\
+                 ThreadCpuTimeEnabled,ThreadAllocatedMemoryEnabled";
+    session.attributes(BEAN, names)
+}
+
+/// The thread counts alone.
+pub fn read_counts(session: &Session) -> Result<Activity, Problem> {
+    read_bean(session).map(|bean| bean.activity())
+}
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Info {
@@ -58,6 +81,8 @@ pub struct ThreadReader {
     pub java: JavaThreads,
     /// Whether the last poll ran out of its allowance.
     pub cut_short: bool,
+    /// `None` while some threads have yet to be asked about.
+    pub deadlocked: Option<Deadlocked>,
     /// Threads alive and ever started. While both stand still, the ids are the same.
     population: Option<(u64, u64)>,
     busy_first: BusyFirst,
@@ -70,17 +95,8 @@ impl ThreadReader {
     /// `allowance`. Returns the thread counts.
     pub fn poll(&mut self, session: &Session, tasks: &Tasks, allowance: Nanos) -> Result<Activity, Problem> {
         let read_at = session.now();
-        let names = "ThreadCount,DaemonThreadCount,PeakThreadCount,TotalStartedThreadCount,TotalThreadAllocatedBytes,\
-                     ThreadCpuTimeEnabled,ThreadAllocatedMemoryEnabled";
-        let bean: Attributes = session.attributes(BEAN, names)?;
-        let activity = Activity {
-            threads_live: bean.thread_count.0,
-            threads_daemon: bean.daemon_thread_count.0,
-            threads_peak: bean.peak_thread_count.0,
-            threads_started: bean.total_started_thread_count.0,
-            ..Activity::default()
-        };
-
+        let bean = read_bean(session)?;
+        let activity = bean.activity();
         let population = activity.threads_live.zip(activity.threads_started);
         // Forgotten until this poll has finished, so that the one after a failure asks for the ids.
         let earlier = self.population.take();
@@ -119,8 +135,7 @@ impl ThreadReader {
             let named: Vec<_> = free.filter_map(|tid| Some((tid, tasks.name(tid).ok()?))).collect();
             self.java.join_by_name(&named, &clocks);
         }
-        self.java.deadlocked =
-            Some(self.find_deadlocks(session, &clocks)?).filter(|found| found.threads > 0 || self.java.unasked() == 0);
+        self.find_deadlocks(session, &clocks)?;
         // The total exceeds the threads' sum by what ended threads allocated only if all the others were read.
         self.java.total_allocated = bean.total_thread_allocated_bytes.0.filter(|_| !self.cut_short);
         if self.java.unasked() == 0 {
@@ -128,6 +143,28 @@ impl ThreadReader {
         }
         self.population = population;
         Ok(activity)
+    }
+
+    /// Looks for deadlocks among the `waiters` alone, where another source has the threads.
+    pub fn poll_lock_waiters(
+        &mut self,
+        session: &Session,
+        waiters: &[JavaId],
+        allowance: Nanos,
+    ) -> Result<(), Problem> {
+        self.population = None;
+        self.cut_short = false;
+        let clocks = Clocks::new();
+        // A cycle takes two.
+        let questions = self.java.plan(Some(if waiters.len() > 1 { waiters } else { &[] }), &clocks);
+        for (done, batch) in questions.chunks(BATCH).enumerate() {
+            if done > 0 && session.unpaid_cost()? > allowance {
+                self.cut_short = true;
+                break;
+            }
+            self.refresh(session, &Vec::from_iter(batch.iter().map(|question| question.id)), &clocks)?;
+        }
+        self.find_deadlocks(session, &clocks)
     }
 
     fn refresh(&mut self, session: &Session, ids: &[JavaId], clocks: &Clocks) -> Result<(), Problem> {
@@ -162,7 +199,7 @@ impl ThreadReader {
         Ok(())
     }
 
-    fn find_deadlocks(&mut self, session: &Session, clocks: &Clocks) -> Result<Deadlocked, Problem> {
+    fn find_deadlocks(&mut self, session: &Session, clocks: &Clocks) -> Result<(), Problem> {
         let mut suspects = deadlock::cycles(&self.java);
         self.judged.retain(|(cycle, _)| suspects.contains(cycle));
         suspects.retain(|cycle| !self.judged.iter().any(|(judged, _)| judged == cycle));
@@ -184,10 +221,12 @@ impl ThreadReader {
             }
         }
         let confirmed = || self.judged.iter().filter(|(_, confirmed)| *confirmed).map(|(cycle, _)| cycle);
-        Ok(Deadlocked {
+        let found = Deadlocked {
             threads: confirmed().flat_map(Cycle::ids).count() as u64,
             on_monitors: confirmed().filter(|cycle| cycle.is_of_monitors()).flat_map(Cycle::ids).count() as u64,
-        })
+        };
+        self.deadlocked = Some(found).filter(|found| found.threads > 0 || self.java.unasked() == 0);
+        Ok(())
     }
 }
 

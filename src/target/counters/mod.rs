@@ -1,7 +1,11 @@
-//! The HotSpot counters file (`hsperfdata`). It is read, not mapped: a mapping would crash jvmtap if the file shrank.
+//! HotSpot's performance counters, in their file (`hsperfdata`) or in the JVM's memory. The file is read, not mapped: a
+//! mapping would crash jvmtap if it shrank.
 
 pub mod format;
+mod heap;
+pub mod trusted;
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
@@ -11,19 +15,29 @@ use std::path::PathBuf;
 use self::format::Index;
 use super::Target;
 use super::mapped::MappedFiles;
+use super::memory::tables::Tables;
+use super::memory::{Address, Memory};
 use crate::clock;
 use crate::model::reading::{Activity, CollectorCounters, Counters, RuntimeInfo, Safepoints, WarmUpWork};
 use crate::model::timeline::origin::Origin;
 use crate::model::{MILLISECOND, Nanos, SECOND};
 use crate::problem::{Problem, Reason};
-use crate::text::clean;
+use crate::text::{Text, clean};
 
 /// The most that `-XX:PerfDataMemorySize` allows.
 const MAX_BYTES: u64 = 2 << 20;
+/// The collectors' counters: of young collections, of full ones, and of concurrent cycles' pauses.
 const COLLECTOR_SLOTS: usize = 3;
+const NO_CAUSE: &str = "No GC";
 
 pub struct CountersFile {
     file: File,
+    /// Where they are, if `file` is the JVM's memory.
+    in_memory: Option<Range<Address>>,
+    is_generational_shenandoah: bool,
+    /// The time and the collectors of the last [`Self::read`].
+    read_at: Nanos,
+    slots: [Option<CollectorCounters>; COLLECTOR_SLOTS],
     bytes: Vec<u8>,
     index: Index,
     /// The counters that change as a pause begins or ends, in the file's order.
@@ -56,6 +70,13 @@ fn locate(target: &Target) -> Result<PathBuf, Problem> {
     }
 }
 
+/// Where the counters are in the JVM's memory. `None` if it keeps none.
+pub fn place_in_memory(memory: &File, tables: &Tables) -> Result<Option<Range<Address>>, Problem> {
+    let start = memory.word(tables.address(&["PerfMemory::_start"])?, 0)?;
+    let end = memory.word(tables.address(&["PerfMemory::_end"])?, 0)?;
+    Ok((start != 0).then_some(start..end))
+}
+
 fn collector_key(slot: usize, field: &str) -> String {
     format!("sun.gc.collector.{slot}.{field}")
 }
@@ -66,8 +87,26 @@ impl CountersFile {
             io::ErrorKind::NotFound => Reason::CountersFileDeleted.into(),
             _ => failed(error),
         })?;
-        let mut counters =
-            Self { file, bytes: Vec::new(), index: Index::default(), pause_marks: Vec::new(), origin: None };
+        Self::load(target, file, None)
+    }
+
+    /// The counters in the JVM's `memory`, which has them whether or not it has a file.
+    pub fn in_memory(target: &Target, memory: File, place: Range<Address>) -> Result<Self, Problem> {
+        Self::load(target, memory, Some(place))
+    }
+
+    fn load(target: &Target, file: File, in_memory: Option<Range<Address>>) -> Result<Self, Problem> {
+        let mut counters = Self {
+            file,
+            in_memory,
+            is_generational_shenandoah: target.launch.value_of("ShenandoahGCMode") == Some("generational"),
+            read_at: 0,
+            slots: Default::default(),
+            bytes: Vec::new(),
+            index: Index::default(),
+            pause_marks: Vec::new(),
+            origin: None,
+        };
         counters.refresh()?;
         Ok(counters)
     }
@@ -83,13 +122,16 @@ impl CountersFile {
     pub fn read(&mut self) -> Result<Counters, Problem> {
         let read_at = clock::now();
         self.refresh()?;
-        let mut collectors: Vec<_> = (0..COLLECTOR_SLOTS).filter_map(|slot| self.collector(slot)).collect();
-        let newest = collectors.iter().map(|collector| collector.last_entry.max(collector.last_exit)).max();
+        let mut slots = std::array::from_fn(|slot| self.collector(slot));
+        let newest = slots.iter().flatten().map(|collector| collector.last_entry.max(collector.last_exit)).max();
         let origin = self.place_origin(read_at, newest.unwrap_or(0));
-        for collector in &mut collectors {
+        for collector in slots.iter_mut().flatten() {
             collector.last_entry = collector.last_entry.saturating_add(origin);
             collector.last_exit = collector.last_exit.saturating_add(origin);
         }
+        self.note_cause(&mut slots);
+        self.read_at = read_at;
+        self.slots = slots;
         let vm_operation_time = self.time("sun.threads.vmOperationTime");
         let warm_up_work = WarmUpWork {
             compilations: self.number("sun.ci.totalCompiles"),
@@ -98,7 +140,8 @@ impl CountersFile {
         };
         Ok(Counters {
             read_at,
-            collectors,
+            jvm_started: origin,
+            collectors: self.slots.iter().flatten().cloned().collect(),
             safepoints: self.safepoints(),
             vm_operation_time,
             warm_up_work,
@@ -112,12 +155,12 @@ impl CountersFile {
         let mut now = vec![0; last.end - first.start];
         let is_same =
             |mark: &Range<usize>, now: &[u8]| now[mark.start - first.start..][..mark.len()] == self.bytes[mark.clone()];
-        self.file.read_exact_at(&mut now, first.start as u64).is_ok()
+        self.file.read_exact_at(&mut now, self.start().saturating_add(first.start as u64)).is_ok()
             && self.pause_marks.iter().all(|mark| is_same(mark, &now))
     }
 
     pub fn runtime(&self) -> Option<RuntimeInfo> {
-        let property = |name: &str| self.index.text(&self.bytes, &format!("java.property.java.vm.{name}"));
+        let property = |name: &str| self.text(&format!("java.property.java.vm.{name}"));
         Some(RuntimeInfo::new(
             &property("name")?,
             &property("vendor")?,
@@ -128,28 +171,41 @@ impl CountersFile {
 
     /// Where the JVM loads its runtime's libraries from.
     pub fn library_dir(&self) -> Option<PathBuf> {
-        self.index.text(&self.bytes, "sun.property.sun.boot.library.path")?.split(':').next().map(Into::into)
+        self.text("sun.property.sun.boot.library.path")?.split(':').next().map(Into::into)
     }
 
     pub fn refuses_attach(&self) -> bool {
-        self.index.text(&self.bytes, "sun.rt.jvmCapabilities").is_some_and(|flags| flags.starts_with('0'))
+        self.text("sun.rt.jvmCapabilities").is_some_and(|flags| flags.starts_with('0'))
     }
 
     /// The JMX address, which is there once the local management agent runs.
     pub fn connector_address(&self) -> Option<String> {
-        self.index.text(&self.bytes, "sun.management.JMXConnectorServer.address").map(Into::into)
+        self.text("sun.management.JMXConnectorServer.address").map(Into::into)
+    }
+
+    /// The JDK's feature release, such as 8 or 25.
+    pub fn feature_release(&self) -> Option<u32> {
+        self.text("java.property.java.vm.specification.version")?.trim_start_matches("1.").parse().ok()
+    }
+
+    fn start(&self) -> u64 {
+        self.in_memory.as_ref().map_or(0, |range| range.start)
     }
 
     fn refresh(&mut self) -> Result<(), Problem> {
-        if self.file.read_exact_at(&mut self.bytes, 0).is_ok() && self.index.fits(&self.bytes) {
+        let start = self.start();
+        if self.file.read_exact_at(&mut self.bytes, start).is_ok() && self.index.fits(&self.bytes) {
             return Ok(());
         }
-        let length = self.file.metadata().map_err(failed)?.len();
+        let length = match &self.in_memory {
+            Some(range) => range.end.saturating_sub(range.start),
+            None => self.file.metadata().map_err(failed)?.len(),
+        };
         if length > MAX_BYTES {
             return Err(damaged("it is larger than the 2 MiB that a JVM writes at most"));
         }
         let mut whole = vec![0; length as usize];
-        self.file.read_exact_at(&mut whole, 0).map_err(failed)?;
+        self.file.read_exact_at(&mut whole, start).map_err(failed)?;
         self.index = Index::build(&whole).map_err(damaged)?;
         self.bytes = whole[..self.index.length].to_vec();
         let marks = |slot: usize| ["lastEntryTime", "lastExitTime", "time"].map(|field| collector_key(slot, field));
@@ -167,6 +223,35 @@ impl CountersFile {
         origin.get()
     }
 
+    /// Gives the last cause to the young or full collection that ended last. `System.gc()` makes Parallel run both.
+    fn note_cause(&self, [young, full, _]: &mut [Option<CollectorCounters>; COLLECTOR_SLOTS]) {
+        let (Some(young), Some(full), Some(cause)) = (young, full, self.last_cause()) else { return };
+        let (earlier, last) = if young.last_exit > full.last_exit { (full, young) } else { (young, full) };
+        // Serial runs a full collection inside the young one that failed.
+        let is_inside = earlier.last_entry > last.last_entry;
+        let came_just_before =
+            &*cause == "System.gc()" && last.last_entry < earlier.last_exit.saturating_add(MILLISECOND);
+        if is_inside || came_just_before {
+            earlier.last_cause = Some(cause.clone());
+        }
+        last.last_cause = Some(cause);
+    }
+
+    fn is_collecting(&self) -> bool {
+        self.text("sun.gc.cause").is_some_and(|cause| cause != NO_CAUSE)
+    }
+
+    /// The JVM forgets it as the next collection begins.
+    fn last_cause(&self) -> Option<Text> {
+        self.text("sun.gc.lastCause")
+            .filter(|cause| cause != NO_CAUSE && !self.is_collecting())
+            .map(|cause| clean(&cause))
+    }
+
+    fn text(&self, name: &str) -> Option<Cow<'_, str>> {
+        self.index.text(&self.bytes, name)
+    }
+
     fn number(&self, name: &str) -> Option<u64> {
         self.index.number(&self.bytes, name)
     }
@@ -179,18 +264,18 @@ impl CountersFile {
     fn collector(&self, slot: usize) -> Option<CollectorCounters> {
         let key = |field: &str| collector_key(slot, field);
         Some(CollectorCounters {
-            name: clean(&self.index.text(&self.bytes, &key("name"))?),
+            name: clean(&self.text(&key("name"))?),
             invocations: self.number(&key("invocations"))?,
             time: self.time(&key("time"))?,
             last_entry: self.time(&key("lastEntryTime"))?,
             last_exit: self.time(&key("lastExitTime"))?,
+            last_cause: None,
         })
     }
 
     /// Whether the time at safepoints includes the time to reach them, as it does up to JDK 12.
     pub fn safepoint_time_includes_sync(&self) -> bool {
-        let version = self.index.text(&self.bytes, "java.property.java.vm.specification.version");
-        version.is_some_and(|version| version.parse::<f64>().is_ok_and(|version| version < 13.0))
+        self.feature_release().is_some_and(|release| release <= 12)
     }
 
     fn safepoints(&self) -> Option<Safepoints> {

@@ -12,6 +12,7 @@ pub mod once;
 pub mod oracle;
 pub mod otlp;
 mod pid_files;
+pub mod platform;
 mod process;
 pub mod procfs;
 mod prometheus;

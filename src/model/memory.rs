@@ -1,0 +1,86 @@
+//! Memory as JMX names it: areas, pools and buffers.
+
+use super::Nanos;
+use crate::text::Text;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct MemoryUsage {
+    pub init: Option<u64>,
+    pub used: Option<u64>,
+    pub committed: Option<u64>,
+    pub max: Option<u64>,
+}
+
+impl MemoryUsage {
+    fn or(self, other: Self) -> Self {
+        Self {
+            init: self.init.or(other.init),
+            used: self.used.or(other.used),
+            committed: self.committed.or(other.committed),
+            max: self.max.or(other.max),
+        }
+    }
+
+    fn only_init(self) -> Self {
+        Self { init: self.init, ..Self::default() }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct MemoryPool {
+    pub name: Text,
+    pub usage: MemoryUsage,
+    pub after_collection: MemoryUsage,
+}
+
+/// The heap, or the JVM's memory outside it.
+#[derive(Clone, Debug, Default)]
+pub struct MemoryArea {
+    /// When `usage.used` was read.
+    pub read_at: Nanos,
+    pub usage: MemoryUsage,
+    pub pools: Vec<MemoryPool>,
+}
+
+impl MemoryArea {
+    /// Whether it lacks current use, the pools, or their use after collection.
+    pub fn is_partial(&self) -> bool {
+        let lacks_use = |pool: &MemoryPool| pool.usage.used.is_none() || pool.after_collection.used.is_none();
+        self.usage.used.is_none() || self.pools.is_empty() || self.pools.iter().any(lacks_use)
+    }
+
+    /// Takes each figure that is missing here from a lesser source's `other`.
+    pub fn fill_from(&mut self, other: &Self) {
+        if self.usage.used.is_none() {
+            self.read_at = other.read_at;
+        }
+        self.usage = self.usage.or(other.usage);
+        for pool in &other.pools {
+            match self.pools.iter_mut().find(|own| own.name == pool.name) {
+                Some(own) => {
+                    own.usage = own.usage.or(pool.usage);
+                    own.after_collection = own.after_collection.or(pool.after_collection);
+                }
+                None => self.pools.push(pool.clone()),
+            }
+        }
+    }
+
+    /// The initial sizes alone. They never change, so they can be told again without asking the JVM.
+    pub fn only_init(&self) -> Self {
+        let only_init = |pool: &MemoryPool| MemoryPool {
+            name: pool.name.clone(),
+            usage: pool.usage.only_init(),
+            after_collection: pool.after_collection.only_init(),
+        };
+        Self { read_at: self.read_at, usage: self.usage.only_init(), pools: self.pools.iter().map(only_init).collect() }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct BufferPool {
+    pub name: Text,
+    pub count: Option<u64>,
+    pub used: Option<u64>,
+    pub capacity: Option<u64>,
+}

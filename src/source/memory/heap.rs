@@ -1,0 +1,124 @@
+//! The collector's own structures: whether it is moving objects, and the current use that some counters lack.
+
+use super::flags::Flags;
+use crate::model::spaces::{CurrentUse, Spaces};
+use crate::problem::Problem;
+use crate::target::memory::tables::Tables;
+use crate::target::memory::{Address, Memory, Read, check};
+
+/// More NUMA nodes than a machine has.
+const MAX_PARTITIONS: u32 = 64;
+/// ZGC keeps each node's partition this far from the last.
+const PARTITION_STRIDE: u64 = 4 << 10;
+
+/// Tells whether objects may have been moved while they were read. A pause leaves references that lead to other objects.
+pub struct PauseWatch {
+    heap: Address,
+    is_active: u64,
+    collections: u64,
+}
+
+impl PauseWatch {
+    pub fn new(memory: &impl Memory, tables: &Tables) -> Result<Self, Problem> {
+        Ok(Self {
+            heap: collected_heap(memory, tables)?,
+            is_active: tables.offset(&["CollectedHeap::_is_stw_gc_active", "CollectedHeap::_is_gc_active"])?,
+            collections: tables.offset(&["CollectedHeap::_total_collections"])?,
+        })
+    }
+
+    /// What `read` gives, unless a collector's pause came in its way.
+    pub fn between_pauses<T>(&self, memory: &impl Memory, read: impl FnOnce() -> T) -> Read<Option<T>> {
+        let collections = memory.int(self.heap, self.collections)?;
+        if memory.byte(self.heap, self.is_active)? != 0 {
+            return Ok(None);
+        }
+        let value = read();
+        let is_quiet =
+            memory.byte(self.heap, self.is_active)? == 0 && memory.int(self.heap, self.collections)? == collections;
+        Ok(is_quiet.then_some(value))
+    }
+}
+
+/// Where the current use is.
+pub enum Gauge {
+    /// Eden, which is filled from its bottom up.
+    Eden { bottom: Address, top: Address },
+    /// Each has the bytes used and committed. ZGC has one for each NUMA node from JDK 25.
+    Totals(Vec<(Address, Address)>),
+}
+
+impl Gauge {
+    /// `None` for the collectors whose counters always have it.
+    pub fn find(memory: &impl Memory, tables: &Tables, flags: Flags) -> Result<Option<Self>, Problem> {
+        let heap = collected_heap(memory, tables)?;
+        let pointer = |base: Address, names: &[&str]| -> Result<Address, Problem> {
+            Ok(memory.word(base, tables.offset(names)?)?)
+        };
+        let field = |base: Address, name: &str| tables.offset(&[name]).map(|offset| base.wrapping_add(offset));
+        let eden = |space: Address, class: &str| -> Result<Option<Self>, Problem> {
+            Ok(Some(Self::Eden {
+                bottom: field(space, &format!("{class}::_bottom"))?,
+                top: field(space, &format!("{class}::_top"))?,
+            }))
+        };
+        if flags.serial {
+            let young = pointer(heap, &["SerialHeap::_young_gen"])?;
+            eden(pointer(young, &["DefNewGeneration::_eden_space"])?, "ContiguousSpace")
+        } else if flags.parallel {
+            let young = memory.word(tables.address(&["ParallelScavengeHeap::_young_gen"])?, 0)?;
+            eden(pointer(young, &["PSYoungGen::_eden_space"])?, "MutableSpace")
+        } else if flags.zgc {
+            let letter = flags.zgc_letter(tables);
+            let heap = field(heap, &format!("{letter}CollectedHeap::_heap"))?;
+            Self::of_zgc(memory, tables, field(heap, &format!("{letter}Heap::_page_allocator"))?, letter).map(Some)
+        } else {
+            Ok(None)
+        }
+    }
+
+    fn of_zgc(memory: &impl Memory, tables: &Tables, allocator: Address, letter: char) -> Result<Self, Problem> {
+        let field = |base: Address, name: &str| tables.offset(&[name]).map(|offset| base.wrapping_add(offset));
+        if let Ok(used) = field(allocator, &format!("{letter}PageAllocator::_used")) {
+            let committed = field(allocator, &format!("{letter}PageAllocator::_capacity")).or_else(|_| {
+                field(field(allocator, "ZPageAllocator::_physical")?, "ZPhysicalMemoryManager::_capacity")
+            })?;
+            return Ok(Self::Totals(vec![(used, committed)]));
+        }
+        let first =
+            memory.word(field(field(allocator, "ZPageAllocator::_partitions")?, "ZPerNUMAZPartition::_addr")?, 0)?;
+        let count = memory.int(tables.address(&["ZNUMA::_count"])?, 0)?;
+        check(count <= MAX_PARTITIONS, "the number of NUMA nodes")?;
+        let partition = |node: u64| {
+            let partition = first.wrapping_add(node * PARTITION_STRIDE);
+            Ok((field(partition, "ZPartition::_used")?, field(partition, "ZPartition::_capacity")?))
+        };
+        (0..count.into()).map(partition).collect::<Result<_, _>>().map(Self::Totals)
+    }
+
+    /// The use of the heap whose counters are `spaces`.
+    pub fn read(&self, memory: &impl Memory, spaces: &Spaces) -> Read<CurrentUse> {
+        let current = match self {
+            Self::Eden { bottom, top } => {
+                let in_eden = memory.word(*top, 0)?.saturating_sub(memory.word(*bottom, 0)?);
+                let used = in_eden.saturating_add(spaces.survivor_used()).saturating_add(spaces.old.used);
+                CurrentUse { used, ..spaces.counted_use() }
+            }
+            Self::Totals(parts) => {
+                let mut sum = CurrentUse::default();
+                for &(used, committed) in parts {
+                    sum.used = sum.used.saturating_add(memory.word(used, 0)?);
+                    sum.committed = sum.committed.saturating_add(memory.word(committed, 0)?);
+                }
+                sum
+            }
+        };
+        // Parallel's maximum leaves out a survivor space at its largest, which eden may have taken.
+        check(current.used.max(current.committed) / 2 <= spaces.max, "a heap's use beyond its maximum")
+            .map(|()| current)
+    }
+}
+
+fn collected_heap(memory: &impl Memory, tables: &Tables) -> Result<Address, Problem> {
+    Ok(memory.word(tables.address(&["Universe::_collectedHeap"])?, 0)?)
+}

@@ -1,0 +1,248 @@
+//! Keeps the account of a JVM's Java threads up to date, reading the objects only of those that may have changed.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use super::layout::Layout;
+use super::native_threads::NativeThread;
+use super::strings::FoundText;
+use super::thread_objects::ThreadObject;
+use super::tids::KernelThreads;
+use crate::model::reading::{ThreadInfo, ThreadState};
+use crate::model::threads::java_threads::JavaThreads;
+use crate::model::threads::kernel_name;
+use crate::model::{JavaId, Nanos, Tid};
+use crate::problem::Problem;
+use crate::target::memory::{Address, Memory, Read};
+use crate::text::Text;
+
+/// Still threads read in each scan, in turn: `notify` and `setName` change a thread that does not run.
+const ROTATING_SLICE: usize = 64;
+/// Threads read between two checks that no pause has come.
+const BATCH: usize = 32;
+/// The most threads whose allocation is read between scans.
+const MAX_ALLOCATING: usize = 256;
+/// The JVM's own kinds of thread are hidden from Java, but for these.
+const SHOWN_TO_JAVA: [&str; 3] = ["Notification Thread", "Attach Listener", "JFR Recorder Thread"];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Progress {
+    /// Its object has yet to be read, which only a pause can put off.
+    Due,
+    /// Its object could not be trusted, and is read again at the next scan.
+    Doubtful,
+    Read,
+}
+
+struct Known {
+    native: NativeThread,
+    /// The most that it has been seen to have allocated.
+    allocated: u64,
+    progress: Progress,
+    read_in_scan: u64,
+    /// Its id and the last name that could be trusted.
+    identity: Option<(JavaId, Text)>,
+    /// Whether Java code would count it among the threads, so that it is missed while it has no identity.
+    is_application_thread: bool,
+    waits_for_lock: bool,
+}
+
+#[derive(Default)]
+pub struct ThreadReader {
+    known: BTreeMap<Address, Known>,
+    /// The threads that allocated most between the last two scans.
+    allocating: Vec<Address>,
+    /// The sum of what every thread ever seen has allocated.
+    allocated: u64,
+    /// The C++ class of the application's threads.
+    plain_kind: Address,
+    scans: u64,
+    /// The account that is kept, and its last copy for the core.
+    java: JavaThreads,
+    published: Option<Arc<JavaThreads>>,
+}
+
+impl ThreadReader {
+    pub fn allocated(&self) -> u64 {
+        self.allocated
+    }
+
+    /// `None` before the first scan.
+    pub fn java_threads(&self) -> Option<Arc<JavaThreads>> {
+        self.published.clone()
+    }
+
+    /// Reads every thread's own structure, and then the objects that are due.
+    pub fn scan(
+        &mut self,
+        memory: &impl Memory,
+        layout: &mut Layout,
+        kernel: &mut impl KernelThreads,
+        now: Nanos,
+    ) -> Result<(), Problem> {
+        let listed = layout.native_threads.list(memory)?;
+        let mut earlier = std::mem::take(&mut self.known);
+        let mut increases = Vec::new();
+        let mut has_new_threads = false;
+        self.scans += 1;
+        for address in listed {
+            let Ok(native) = layout.native_threads.read(memory, address) else { continue };
+            // The oldest is `main`, or after its end another that the JDK's Java code has started.
+            if self.plain_kind == 0 {
+                self.plain_kind = native.kind;
+            }
+            let same = earlier.remove(&address).filter(|known| known.is_same_thread(native));
+            has_new_threads |= same.is_none();
+            let mut known = same.unwrap_or_else(|| Known::new(native, native.kind == self.plain_kind));
+            // Pauses have kept it from being read since the last scan, so its state is no longer known.
+            if let (Progress::Due, Some((id, _))) = (known.progress, &known.identity) {
+                self.java.forget_state(*id);
+            }
+            if known.native != native || known.progress == Progress::Doubtful || known.waits_for_lock {
+                known.progress = Progress::Due;
+            }
+            increases.push((native.allocated.saturating_sub(known.native.allocated), address));
+            self.allocated = self.allocated.saturating_add(known.count_allocation(native));
+            known.native = native;
+            self.known.insert(address, known);
+        }
+        increases.retain(|&(increase, _)| increase > 0);
+        increases.sort_unstable_by(|a, b| b.cmp(a));
+        self.allocating = increases.into_iter().take(MAX_ALLOCATING).map(|(_, address)| address).collect();
+
+        let mut still: Vec<_> = self.known.values_mut().filter(|known| known.progress == Progress::Read).collect();
+        still.sort_by_key(|known| known.read_in_scan);
+        still.into_iter().take(ROTATING_SLICE).for_each(|known| known.progress = Progress::Due);
+        if has_new_threads {
+            kernel.refresh()?;
+        }
+        self.read_due(memory, layout, kernel)?;
+        self.publish(now);
+        Ok(())
+    }
+
+    /// Between scans: follows the threads that allocate, and reads the objects that a pause kept from the scan.
+    pub fn follow(
+        &mut self,
+        memory: &impl Memory,
+        layout: &mut Layout,
+        kernel: &impl KernelThreads,
+        now: Nanos,
+    ) -> Read<()> {
+        for address in &self.allocating {
+            if let (Some(known), Ok(native)) =
+                (self.known.get_mut(address), layout.native_threads.read(memory, *address))
+                && known.is_same_thread(native)
+            {
+                self.allocated = self.allocated.saturating_add(known.count_allocation(native));
+            }
+        }
+        if self.read_due(memory, layout, kernel)? {
+            self.publish(now);
+        }
+        Ok(())
+    }
+
+    /// Returns whether any was read.
+    fn read_due(&mut self, memory: &impl Memory, layout: &mut Layout, kernel: &impl KernelThreads) -> Read<bool> {
+        let due = self.known.iter().filter(|(_, known)| known.progress == Progress::Due);
+        let due: Vec<Address> = due.map(|(&address, _)| address).collect();
+        let mut any_was_read = false;
+        for batch in due.chunks(BATCH) {
+            let Some(readings) = layout.read_threads(memory, batch)? else { break };
+            for (&address, reading) in batch.iter().zip(readings) {
+                let reading = reading.map(|found| found.map(|(inner_tid, object)| (kernel.tid(inner_tid), object)));
+                self.take_reading(address, reading, kernel);
+            }
+            any_was_read = true;
+        }
+        Ok(any_was_read)
+    }
+
+    /// `reading` is `None` for a thread that has no object yet, or none any more.
+    fn take_reading(
+        &mut self,
+        address: Address,
+        reading: Read<Option<(Option<Tid>, ThreadObject)>>,
+        kernel: &impl KernelThreads,
+    ) {
+        let Some(known) = self.known.get_mut(&address) else { return };
+        known.read_in_scan = self.scans;
+        known.progress = Progress::Doubtful;
+        known.is_application_thread = known.native.kind == self.plain_kind && !matches!(reading, Ok(None));
+        let (tid, object) = match (reading, &known.identity) {
+            (Ok(Some(found)), _) => found,
+            (Ok(None), _) => return known.identity = None,
+            (Err(_), None) => return,
+            (Err(_), Some((id, _))) => {
+                known.waits_for_lock = true;
+                return self.java.forget_state(*id);
+            }
+        };
+        let kernel_name = || kernel.name(tid?);
+        let name = object.name.and_then(|name| trusted(name, kernel_name));
+        if name.is_some() && tid.is_some() && object.state != ThreadState::Unknown {
+            known.progress = Progress::Read;
+        }
+        let last_name = known.identity.take().filter(|(id, _)| *id == object.id).map(|(_, name)| name);
+        let is_shown = |name: &Text| known.native.kind == self.plain_kind || SHOWN_TO_JAVA.contains(&&**name);
+        known.waits_for_lock = object.waits_for_lock;
+        if let Some(name) = name.or(last_name).filter(is_shown) {
+            known.identity = Some((object.id, name.clone()));
+            self.java.update_with_task(ThreadInfo { id: object.id, name, state: object.state, lock: None }, tid);
+        }
+    }
+
+    fn publish(&mut self, now: Nanos) {
+        let named = || self.known.values().filter_map(|known| Some((known.identity.as_ref()?.0, known)));
+        let live: HashSet<JavaId> = named().map(|(id, _)| id).collect();
+        self.java.threads.retain(|id, _| live.contains(id));
+        for (id, known) in named() {
+            self.java.set_allocated(id, known.allocated);
+        }
+        self.java.lock_waiters = named().filter(|(_, known)| known.waits_for_lock).map(|(id, _)| id).collect();
+        self.java.unnamed =
+            self.known.values().filter(|known| known.is_application_thread && known.identity.is_none()).count();
+        self.java.read_at = now;
+        self.published = Some(Arc::new(self.java.clone()));
+    }
+}
+
+impl Known {
+    fn new(native: NativeThread, is_application_thread: bool) -> Self {
+        let progress = Progress::Due;
+        Self {
+            native,
+            allocated: 0,
+            progress,
+            read_in_scan: 0,
+            identity: None,
+            is_application_thread,
+            waits_for_lock: false,
+        }
+    }
+
+    /// Whether `native` can be a later reading of this thread, and not another that has been given its memory. A
+    /// reading that falls between two of the thread's writes can be a buffer too high, so a small fall is allowed.
+    fn is_same_thread(&self, native: NativeThread) -> bool {
+        (native.kind, native.os_thread) == (self.native.kind, self.native.os_thread)
+            && native.allocated >= self.allocated / 2
+    }
+
+    /// Returns what the thread has allocated since it was last read.
+    fn count_allocation(&mut self, native: NativeThread) -> u64 {
+        let increase = native.allocated.saturating_sub(self.allocated);
+        self.allocated += increase;
+        increase
+    }
+}
+
+/// A name that was reached through a stale reference counts only if the kernel's name for the thread bears it out. That
+/// is cut short, and what it lacks must not be a number, by which the threads of a pool differ.
+fn trusted(name: FoundText, kernel_name: impl FnOnce() -> Option<String>) -> Option<Text> {
+    let is_borne_out = || {
+        let rest = name.text.as_bytes().get(kernel_name::BYTES..).unwrap_or_default();
+        !rest.iter().any(u8::is_ascii_digit) && kernel_name().is_some_and(|cut| kernel_name::is_of(&cut, &name.text))
+    };
+    (name.is_sure || is_borne_out()).then_some(name.text)
+}

@@ -1,0 +1,53 @@
+//! The kernel's view of a JVM's threads, where the JVM knows them by the ids of another pid namespace.
+
+use std::collections::{HashMap, HashSet};
+use std::io;
+use std::sync::Arc;
+
+use crate::model::Tid;
+use crate::problem::optional;
+use crate::target::Target;
+use crate::target::tasks::Tasks;
+
+/// What [`super::threads::ThreadReader`] needs of the kernel.
+pub trait KernelThreads {
+    /// Brings [`Self::tid`] up to date with the threads that have started.
+    fn refresh(&mut self) -> io::Result<()>;
+    fn tid(&self, inner_tid: i32) -> Option<Tid>;
+    fn name(&self, tid: Tid) -> Option<String>;
+}
+
+pub struct Tids {
+    target: Arc<Target>,
+    tasks: Tasks,
+    /// `None` where the JVM shares jvmtap's namespace.
+    by_inner_tid: Option<HashMap<i32, Tid>>,
+}
+
+impl Tids {
+    pub fn new(target: Arc<Target>) -> io::Result<Self> {
+        let namespaces = target.process.status("status")?.nspid.map_or(1, |pids| pids.len());
+        Ok(Self { tasks: Tasks::open(&target.process)?, by_inner_tid: (namespaces > 1).then(HashMap::new), target })
+    }
+}
+
+impl KernelThreads for Tids {
+    fn refresh(&mut self) -> io::Result<()> {
+        let Some(by_inner_tid) = &mut self.by_inner_tid else { return Ok(()) };
+        let mut new: HashSet<Tid> = self.tasks.list()?.into_iter().collect();
+        by_inner_tid.retain(|_, tid| new.remove(tid));
+        for tid in new {
+            let status = optional(self.target.process.status(&format!("task/{tid}/status")))?;
+            by_inner_tid.extend(status.and_then(|status| status.nspid?.last().map(|&inner_tid| (inner_tid, tid))));
+        }
+        Ok(())
+    }
+
+    fn tid(&self, inner_tid: i32) -> Option<Tid> {
+        self.by_inner_tid.as_ref().map_or(Some(inner_tid), |known| known.get(&inner_tid).copied())
+    }
+
+    fn name(&self, tid: Tid) -> Option<String> {
+        self.tasks.name(tid).ok()
+    }
+}

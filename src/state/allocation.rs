@@ -1,0 +1,229 @@
+//! All allocation since the JVM was first read: the threads' own counts where there are any, and else an estimate
+//! from how the heap fills.
+
+use crate::model::ranking::Source;
+use crate::model::reading::ThreadAllocation;
+use crate::model::spaces::Spaces;
+use crate::model::{Nanos, SECOND};
+
+/// The least and the most time over which the threads' counts are compared with the estimate.
+const SHORTEST_COMPARISON: Nanos = 2 * SECOND;
+const LONGEST_COMPARISON: Nanos = 60 * SECOND;
+/// A gap between the two is the estimate's own error up to this part of the estimate, or this part of the heap.
+const ERROR_PERCENT_OF_ESTIMATE: u64 = 10;
+const ERROR_PERCENT_OF_HEAP: u64 = 2;
+
+/// Allocation as the heap's spaces show it.
+#[derive(Default)]
+struct Estimate {
+    last: Option<Spaces>,
+    /// Up to the last collection.
+    collected: u64,
+    /// The most that eden has been seen to hold since.
+    in_eden: u64,
+}
+
+impl Estimate {
+    fn total(&self) -> u64 {
+        self.collected.saturating_add(self.in_eden)
+    }
+
+    /// Whether it can stand alone. Without an eden it lacks what was allocated during concurrent cycles.
+    fn is_whole(&self) -> bool {
+        self.last.as_ref().is_some_and(|spaces| spaces.survivor.is_some())
+    }
+
+    fn add(&mut self, now: &Spaces) {
+        if let Some(last) = self.last.replace(now.clone()) {
+            let increase = if now.survivor.is_some() { self.outside_eden(&last, now) } else { growth(&last, now) };
+            self.collected = self.collected.saturating_add(increase);
+        }
+        // A full heap keeps live data in eden, which was counted when it was new.
+        if let (Some(_), Some(all), false) = (now.survivor, now.current, now.is_collecting || now.is_nearly_full()) {
+            let in_eden = all.used.saturating_sub(now.old.used).saturating_sub(now.survivor_used());
+            self.in_eden = self.in_eden.max(in_eden);
+        }
+    }
+
+    /// What collections took out of eden between two readings, or else what went straight to the old generation.
+    fn outside_eden(&mut self, last: &Spaces, now: &Spaces) -> u64 {
+        let young = now.steps.young.saturating_sub(last.steps.young);
+        let Some(later_collections) = young.max(now.steps.full.saturating_sub(last.steps.full)).checked_sub(1) else {
+            return if last.is_collecting || now.is_collecting {
+                0
+            } else {
+                now.old.used.saturating_sub(last.old.used)
+            };
+        };
+        // The buffers' total lacks large objects and threads that have ended, which a full eden includes.
+        let eden_was_full = young > 0 && now.last_was_for_room() && !now.is_nearly_full();
+        let emptied = |before: &Spaces| match before.young {
+            Some(eden) if eden_was_full => eden.committed.saturating_sub(now.tlabs.wasted),
+            _ => now.tlabs.used,
+        };
+        let first = emptied(last).max(std::mem::take(&mut self.in_eden));
+        first.saturating_add(emptied(now).saturating_mul(later_collections))
+    }
+}
+
+/// How much a heap with no eden has grown, while no cycle ran.
+fn growth(last: &Spaces, now: &Spaces) -> u64 {
+    match (last.current, now.current) {
+        (Some(before), Some(after)) if !last.is_collecting && !now.is_collecting => {
+            after.used.saturating_sub(before.used)
+        }
+        _ => 0,
+    }
+}
+
+/// Where things stood when every thread had just been read.
+#[derive(Clone, Copy)]
+struct Checkpoint {
+    at: Nanos,
+    estimated: u64,
+    counted: u64,
+    ended_threads: u64,
+}
+
+#[derive(Default)]
+pub struct AllocationAccount {
+    total: u64,
+    /// The part of `total` that threads allocated between their last reading and their end.
+    by_ended_threads: u64,
+    estimate: Estimate,
+    /// The threads' last count, and its source. `None` while the estimate stands in.
+    counted: Option<(Source, u64)>,
+    checkpoint: Option<Checkpoint>,
+}
+
+impl AllocationAccount {
+    pub fn total(&self) -> u64 {
+        self.total
+    }
+
+    pub fn by_ended_threads(&self) -> u64 {
+        self.by_ended_threads
+    }
+
+    pub fn can_estimate(&self) -> bool {
+        self.estimate.is_whole()
+    }
+
+    pub fn add_spaces(&mut self, spaces: &Spaces) {
+        let earlier = self.can_estimate().then(|| self.estimate.total());
+        self.estimate.add(spaces);
+        if let Some(earlier) = earlier.filter(|_| self.counted.is_none()) {
+            self.total = self.total.saturating_add(self.estimate.total().saturating_sub(earlier));
+        }
+    }
+
+    /// Takes the threads' count. `ended_threads` is how many threads have ended in the JVM's life.
+    pub fn add_count(&mut self, source: Source, threads: ThreadAllocation, ended_threads: Option<u64>) {
+        match self.counted.replace((source, threads.bytes)) {
+            Some((same, earlier)) if same == source => {
+                self.total = self.total.saturating_add(threads.bytes.saturating_sub(earlier));
+            }
+            _ => self.checkpoint = None,
+        }
+        if let (true, Some(spaces), Some(ended_threads)) = (threads.is_scan, &self.estimate.last, ended_threads) {
+            let now = Checkpoint {
+                at: spaces.read_at,
+                estimated: self.estimate.total(),
+                counted: threads.bytes,
+                ended_threads,
+            };
+            self.compare(now, spaces.max);
+        }
+    }
+
+    /// Lets the estimate stand in.
+    pub fn forget_count(&mut self) {
+        self.counted = None;
+    }
+
+    /// A thread's count goes with it. If some have ended, what the estimate has beyond the counts was theirs.
+    fn compare(&mut self, now: Checkpoint, heap_bytes: u64) {
+        let earlier = *self.checkpoint.get_or_insert(now);
+        let elapsed = now.at.saturating_sub(earlier.at);
+        let estimated = now.estimated.saturating_sub(earlier.estimated);
+        let gap = estimated.saturating_sub(now.counted.saturating_sub(earlier.counted));
+        let error = (estimated / 100 * ERROR_PERCENT_OF_ESTIMATE).max(heap_bytes / 100 * ERROR_PERCENT_OF_HEAP);
+        let some_ended = now.ended_threads > earlier.ended_threads;
+        let is_theirs = some_ended && elapsed >= SHORTEST_COMPARISON && gap > error;
+        if is_theirs {
+            self.total = self.total.saturating_add(gap);
+            self.by_ended_threads = self.by_ended_threads.saturating_add(gap);
+        }
+        if is_theirs || !some_ended || elapsed > LONGEST_COMPARISON {
+            self.checkpoint = Some(now);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::spaces::tests::{MIB, generations};
+    use crate::model::spaces::{Collector, Steps, Tlabs};
+
+    /// G1 after `young` collections of 25 MiB each, ten seconds apart.
+    fn g1(young: u64, eden: u64, old: u64) -> Spaces {
+        let steps = Steps { young, ..Steps::default() };
+        Spaces {
+            read_at: young * 10 * SECOND,
+            steps,
+            tlabs: Tlabs { used: 25 * MIB, wasted: MIB },
+            ..generations(Collector::G1, eden, 0, old)
+        }
+    }
+
+    fn totals(readings: &[(Option<(u64, u64)>, Spaces)]) -> Vec<u64> {
+        let mut account = AllocationAccount::default();
+        let advance = |(threads, spaces): &(Option<(u64, u64)>, Spaces)| {
+            if threads.is_none() {
+                account.forget_count();
+            }
+            account.add_spaces(spaces);
+            if let Some((mib, ended)) = *threads {
+                account.add_count(Source::Memory, ThreadAllocation { bytes: mib * MIB, is_scan: true }, Some(ended));
+            }
+            account.total() / MIB
+        };
+        readings.iter().map(advance).collect()
+    }
+
+    #[test]
+    fn the_estimate_has_eden_missed_collections_and_humongous_objects() {
+        let readings = [g1(7, 5, 10), g1(7, 15, 10), g1(7, 15, 18), g1(10, 2, 20)].map(|spaces| (None, spaces));
+        assert_eq!(totals(&readings), [0, 10, 18, 80]);
+    }
+
+    #[test]
+    fn a_collection_for_want_of_room_emptied_all_of_eden() {
+        let full_eden = Spaces { last_cause: Some("G1 Evacuation Pause".into()), ..g1(9, 0, 10) };
+        assert_eq!(totals(&[(None, g1(7, 0, 10)), (None, full_eden)]), [0, 58]);
+    }
+
+    #[test]
+    fn the_threads_counts_are_taken_as_they_are_while_no_thread_ends() {
+        assert_eq!(totals(&[(Some((900, 4)), g1(1, 0, 10)), (Some((960, 4)), g1(5, 0, 10))]), [0, 60]);
+    }
+
+    #[test]
+    fn what_ended_threads_allocated_comes_from_the_estimate_unless_that_is_within_its_error() {
+        let readings = [(Some((0, 0)), g1(1, 0, 10)), (Some((95, 1)), g1(5, 0, 10)), (Some((105, 99)), g1(9, 0, 10))];
+        assert_eq!(totals(&readings), [0, 95, 200]);
+    }
+
+    #[test]
+    fn a_change_of_source_neither_falls_nor_counts_twice() {
+        let readings = [
+            (Some((500, 0)), g1(1, 0, 10)),
+            (Some((510, 0)), g1(1, 10, 10)),
+            (None, g1(1, 20, 10)),
+            (Some((521, 0)), g1(1, 21, 10)),
+            (Some((525, 0)), g1(1, 25, 10)),
+        ];
+        assert_eq!(totals(&readings), [0, 10, 20, 21, 25]);
+    }
+}
