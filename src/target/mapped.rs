@@ -1,20 +1,22 @@
 //! The files that a process has mapped, which tell what it runs.
 
 use std::io::{self, BufRead, BufReader};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::OFlags;
 
 use super::process::Process;
 
+/// A library has about five.
+const MAX_PARTS: usize = 32;
 const DELETED: &str = " (deleted)";
 const DELETED_LIBJVM: &str = "libjvm.so (deleted)";
 
 #[derive(Default)]
 pub struct MappedFiles {
     pub libjvm: PathBuf,
-    /// The address at which libjvm's image begins.
-    pub libjvm_base: u64,
+    pub libjvm_image: LibraryImage,
     /// The counters file. Only one that the process has mapped is its own; one that merely has its pid may be stale.
     pub counters: Option<PathBuf>,
     pub counters_deleted: bool,
@@ -26,7 +28,6 @@ pub struct MappedFiles {
 impl MappedFiles {
     pub fn read(process: &Process) -> io::Result<Self> {
         let mut mapped = Self::default();
-        let mut file_start = 0;
         for line in BufReader::new(process.open_proc("maps", OFlags::RDONLY)?).split(b'\n') {
             let line = line?;
             let line = String::from_utf8_lossy(&line);
@@ -37,10 +38,9 @@ impl MappedFiles {
             } else if name.starts_with("libjli.so") {
                 mapped.launcher = true;
             } else if matches!(name, "libjvm.so" | DELETED_LIBJVM) {
-                file_start = start_of_file(&line).unwrap_or(file_start);
+                mapped.libjvm_image.add(&line, !mapped.libjvm.as_os_str().is_empty());
                 if line.contains(" r-xp ") {
                     mapped.libjvm = path.into();
-                    mapped.libjvm_base = file_start;
                 }
             } else if let Some(start) = path.rfind("/hsperfdata_")
                 && name.trim_end_matches(DELETED).parse::<u32>().is_ok()
@@ -68,8 +68,39 @@ impl MappedFiles {
     }
 }
 
-/// The address in a line of the map, if that is where the first byte of its file is.
-fn start_of_file(line: &str) -> Option<u64> {
-    let (address, offset) = (line.split('-').next()?, line.split(' ').nth(2)?);
-    u64::from_str_radix(address, 16).ok().filter(|_| u64::from_str_radix(offset, 16) == Ok(0))
+/// Where the parts of a library's file are in memory.
+#[derive(Clone, Default)]
+pub struct LibraryImage {
+    /// Each with the offset in the file at which it begins.
+    parts: Vec<(Range<u64>, u64)>,
+}
+
+impl LibraryImage {
+    /// The address of the file's first byte, from which the library's own addresses count.
+    pub fn base(&self) -> u64 {
+        self.address_of(0).unwrap_or(0)
+    }
+
+    pub fn address_of(&self, offset: u64) -> Option<u64> {
+        let within = |(addresses, start): &(Range<u64>, u64)| {
+            addresses.start.checked_add(offset.checked_sub(*start)?).filter(|address| addresses.contains(address))
+        };
+        self.parts.iter().find_map(within)
+    }
+
+    /// Takes a line of the map. Until the library's code has been met, an earlier mapping of the file may be a reader's.
+    fn add(&mut self, line: &str, has_code: bool) -> Option<()> {
+        let number = |hex: &str| u64::from_str_radix(hex, 16).ok();
+        let mut columns = line.split(' ');
+        let ((start, end), permissions) = (columns.next()?.split_once('-')?, columns.next()?);
+        let offset = number(columns.next()?)?;
+        if offset == 0 && !has_code {
+            self.parts.clear();
+        }
+        // The loader leaves the gaps between the parts mapped, with no permissions.
+        if permissions.starts_with('r') && self.parts.len() < MAX_PARTS {
+            self.parts.push((number(start)?..number(end)?, offset));
+        }
+        Some(())
+    }
 }

@@ -15,7 +15,7 @@ use super::threads::ThreadReader;
 use super::tids::KernelThreads;
 use crate::model::Tid;
 use crate::problem::Problem;
-use crate::target::mapped::MappedFiles;
+use crate::target::mapped::{LibraryImage, MappedFiles};
 use crate::target::memory::tables::Tables;
 use crate::target::memory::{Address, Memory, WORD_BYTES, load_tables};
 use crate::target::process::Process;
@@ -33,7 +33,7 @@ type Pages = HashMap<Address, Vec<u8>>;
 
 /// What reading a JVM once has touched.
 struct Image {
-    libjvm: Address,
+    libjvm: LibraryImage,
     tables: Tables,
     pages: Pages,
     /// The words that were read for the tables, for the layout, and for the figures.
@@ -119,12 +119,12 @@ fn read_figures(memory: &impl Memory, layout: &mut Layout) -> Result<usize, Prob
 }
 
 fn record(process: &Process) -> Result<Image, Problem> {
-    let libjvm = MappedFiles::read(process)?.libjvm_base;
+    let libjvm = MappedFiles::read(process)?.libjvm_image;
     let memory = File::open(format!("/proc/{}/mem", process.pid))?;
     let recorder = Recorder { memory, pages: RefCell::default(), words: RefCell::default() };
     let stage = || Vec::from_iter(recorder.words.take());
-    let (tables, for_tables) = (load_tables(&recorder, libjvm)?, stage());
-    let (mut layout, for_layout) = (Layout::new(&recorder, &tables, libjvm)?, stage());
+    let (tables, for_tables) = (load_tables(&recorder, &libjvm)?, stage());
+    let (mut layout, for_layout) = (Layout::new(&recorder, &tables, libjvm.base())?, stage());
     if read_figures(&recorder, &mut layout)? < LEAST_THREADS {
         return Err(io::Error::other("it is still starting").into());
     }
@@ -170,8 +170,11 @@ pub fn jvm_memory(bytes: &[u8]) -> bool {
         memory.overwritten.push((word, value));
     }
     let read = || {
-        let reloaded = hits_tables.then(|| load_tables(&memory, image.libjvm)).transpose()?;
-        read_figures(&memory, &mut Layout::new(&memory, reloaded.as_ref().unwrap_or(&image.tables), image.libjvm)?)
+        let reloaded = hits_tables.then(|| load_tables(&memory, &image.libjvm)).transpose()?;
+        read_figures(
+            &memory,
+            &mut Layout::new(&memory, reloaded.as_ref().unwrap_or(&image.tables), image.libjvm.base())?,
+        )
     };
     read().is_ok()
 }

@@ -63,7 +63,8 @@ impl MemorySource {
             return Err(Reason::MemoryOff.into());
         }
         let (memory, tables) = memory::open(&self.target)?;
-        let layout = Layout::new(&memory, &tables, self.target.mapped.as_ref().map_or(0, |mapped| mapped.libjvm_base))?;
+        let layout =
+            Layout::new(&memory, &tables, self.target.mapped.as_ref().map_or(0, |mapped| mapped.libjvm_image.base()))?;
         let counters_at = counters::place_in_memory(&memory, &tables)?;
         Ok(Opened { memory, layout, counters_at, tids: Tids::new(self.target.clone())? })
     }

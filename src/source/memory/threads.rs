@@ -244,5 +244,16 @@ fn trusted(name: FoundText, kernel_name: impl FnOnce() -> Option<String>) -> Opt
         let rest = name.text.as_bytes().get(kernel_name::BYTES..).unwrap_or_default();
         !rest.iter().any(u8::is_ascii_digit) && kernel_name().is_some_and(|cut| kernel_name::is_of(&cut, &name.text))
     };
-    (name.is_sure || is_borne_out()).then_some(name.text)
+    // The launcher leaves `main` with the name of the process.
+    (name.is_sure || &*name.text == "main" || is_borne_out()).then_some(name.text)
+}
+
+#[test]
+fn a_name_from_a_stale_reference_needs_the_kernels_word() {
+    let is_trusted = |name: &str, kernel_name: &str| {
+        trusted(FoundText { text: name.into(), is_sure: false }, || Some(kernel_name.into())).is_some()
+    };
+    assert!(is_trusted("worker-7", "worker-7") && is_trusted("Reference Handler", "Reference Handl"));
+    assert!(!is_trusted("worker-8", "worker-7") && !is_trusted("GET /cart", "worker-7"));
+    assert!(!is_trusted("http-nio-8080-exec-8", "http-nio-8080-e"), "it could be a sibling's");
 }

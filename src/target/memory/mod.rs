@@ -14,6 +14,7 @@ use rustix::fs::OFlags;
 
 use self::tables::Tables;
 use super::Target;
+use super::mapped::LibraryImage;
 use crate::problem::{Problem, Reason};
 
 /// An address in the JVM's memory.
@@ -109,14 +110,13 @@ impl Record<'_> {
 
 /// Opens the JVM's memory for reading, and loads its tables.
 pub fn open(target: &Target) -> Result<(File, Tables), Problem> {
-    let libjvm = target.mapped.as_ref().ok_or(Reason::MemoryDenied)?.libjvm_base;
+    let libjvm = &target.mapped.as_ref().ok_or(Reason::MemoryDenied)?.libjvm_image;
     let memory = target.process.open_proc("mem", OFlags::RDONLY).map_err(refusal)?;
     let tables = load_tables(&memory, libjvm)?;
     Ok((memory, tables))
 }
 
-/// `libjvm` is where that library begins.
-pub fn load_tables(memory: &impl Memory, libjvm: Address) -> Result<Tables, Problem> {
+pub fn load_tables(memory: &impl Memory, libjvm: &LibraryImage) -> Result<Tables, Problem> {
     Tables::load(memory, &symbols::exported(memory, libjvm, tables::SYMBOL_PREFIX)?)
 }
 

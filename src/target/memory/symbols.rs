@@ -13,6 +13,7 @@ use elf::symbol::{Symbol, SymbolTable};
 
 use super::{Address, BadRead, Memory};
 use crate::problem::{Problem, Reason};
+use crate::target::mapped::LibraryImage;
 
 const HEADER_BYTES: usize = 64;
 const MAX_SEGMENTS: u16 = 64;
@@ -25,8 +26,13 @@ fn not_elf<E>(_: E) -> BadRead {
     BadRead("libjvm's ELF headers")
 }
 
-/// The addresses of the symbols whose names begin with `prefix`, by the rest of their names. The library is at `base`.
-pub fn exported(memory: &impl Memory, base: Address, prefix: &str) -> Result<HashMap<String, Address>, Problem> {
+/// The addresses of the symbols whose names begin with `prefix`, by the rest of their names.
+pub fn exported(
+    memory: &impl Memory,
+    library: &LibraryImage,
+    prefix: &str,
+) -> Result<HashMap<String, Address>, Problem> {
+    let base = library.base();
     let header = memory.bytes(base, 0, HEADER_BYTES)?;
     let identity = parse_ident::<NativeEndian>(&header[..EI_NIDENT]).map_err(not_elf)?;
     if identity.1 != Class::ELF64 {
@@ -34,7 +40,8 @@ pub fn exported(memory: &impl Memory, base: Address, prefix: &str) -> Result<Has
     }
     let header = FileHeader::parse_tail(identity, &header[EI_NIDENT..]).map_err(not_elf)?;
     let segments_bytes = usize::from(header.e_phnum.min(MAX_SEGMENTS)) * ProgramHeader::size_for(Class::ELF64);
-    let segments = memory.bytes(base, header.e_phoff, segments_bytes)?;
+    // A tool that has patched the library may have moved them to its end.
+    let segments = memory.bytes(library.address_of(header.e_phoff).ok_or(not_elf(()))?, 0, segments_bytes)?;
     let segments = SegmentTable::new(NativeEndian, Class::ELF64, &segments);
     let dynamic = segments.iter().find(|segment| segment.p_type == PT_DYNAMIC).ok_or(not_elf(()))?;
     let dynamic = memory.bytes(base, dynamic.p_vaddr, dynamic.p_memsz.min(MAX_DYNAMIC_BYTES) as usize)?;
