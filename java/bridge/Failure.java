@@ -39,12 +39,26 @@ final class Failure {
             return "hung";
         }
         boolean isRemote = error instanceof ServerException || error instanceof ServerError;
-        if (!isRemote && (message.contains("Too many open files") || message.contains("native thread"))) {
+        if (!isRemote && (root instanceof OutOfMemoryError || message.contains("Too many open files"))) {
             return "shortage";
         }
         if (root instanceof SocketException || root instanceof EOFException || root instanceof NoSuchObjectException) {
             return "lost";
         }
-        return !isRemote && root instanceof LinkageError ? "unknown" : "reply";
+        return isRemote || !isOwnBug(error, root) ? "reply" : "unknown";
+    }
+
+    /** A reply that cannot be read gives a checked exception. An unchecked one is a bug, unless the target threw it. */
+    private static boolean isOwnBug(Throwable error, Throwable root) {
+        if (error instanceof Json.TooLarge) {
+            return false;
+        }
+        // RMI throws the target's unchecked exceptions as they are, from this method.
+        for (StackTraceElement frame : error.getStackTrace()) {
+            if (frame.getMethodName().equals("exceptionReceivedFromServer")) {
+                return false;
+            }
+        }
+        return error instanceof RuntimeException || error instanceof Error || root instanceof LinkageError;
     }
 }

@@ -15,6 +15,15 @@ final class Json {
 
     private Json() {}
 
+    /** The value has more text than jvmtap accepts. */
+    static final class TooLarge extends RuntimeException {
+        private static final long serialVersionUID = 1;
+
+        TooLarge() {
+            super("the reply is too large");
+        }
+    }
+
     static String of(Object value) {
         Json json = new Json();
         json.write(value);
@@ -23,7 +32,7 @@ final class Json {
 
     private void write(Object value) {
         if (out.length() > MAX_CHARS) {
-            throw new IllegalArgumentException("the reply is too large");
+            throw new TooLarge();
         } else if (value instanceof String) {
             writeString((String) value);
         } else if (value instanceof Long || value instanceof Integer || value instanceof Boolean) {

@@ -17,20 +17,21 @@ use crate::clock;
 use crate::model::fact::{Effect, Report};
 use crate::model::status::Status;
 use crate::model::{Nanos, SECOND, Tid};
-use crate::problem::{Problem, Reason};
+use crate::problem::{Problem, Reason, optional};
 use crate::stop::Stop;
 use crate::target::Target;
 use crate::target::tasks::Tasks;
 use crate::text::Text;
 
+const THREAD_DUMP: &str = "threaddump";
 const MAX_SIGNALS: u32 = 3;
 /// The wait after a first failure that the JVM may have noticed. Each later one is [`BACK_OFF_GROWTH`] times as long.
 const FIRST_BACK_OFF: Nanos = 60 * SECOND;
 const BACK_OFF_GROWTH: u64 = 5;
 /// Time between looks for the socket.
 const POLL: Duration = Duration::from_millis(20);
-/// How long an answer is waited for once jvmtap is stopping.
-const LAST_WAIT: Duration = Duration::from_secs(2);
+/// How long an answer is waited for once jvmtap is stopping, and for a command that only probes.
+const SHORT_WAIT: Duration = Duration::from_secs(2);
 
 /// Failed tries at something that must be repeated only seldom.
 #[derive(Default)]
@@ -59,6 +60,9 @@ impl Failures {
 #[derive(Default)]
 struct History {
     signals_sent: u32,
+    dumps_requested: u32,
+    /// Whether the listener has failed to answer, and has answered nothing since.
+    owes_answer: bool,
     unanswered_signals: Failures,
     failed_agent_starts: Failures,
     /// How the last try went. `None` before the first.
@@ -112,7 +116,8 @@ impl Attacher {
         }
     }
 
-    /// Checks, by reading alone, whether the last outcome still holds.
+    /// Checks whether the last outcome still holds. It sends no signal, and a command only to a listener that has
+    /// failed to answer: a socket's file does not show that anybody serves it.
     pub fn recheck(&self) {
         let mut listener = Listener { attacher: self, history: self.history.lock() };
         let worked = match &listener.history.outcome {
@@ -125,10 +130,18 @@ impl Attacher {
             match dry_run(&self.target) {
                 // That a signal may be sent does not show that it would be answered.
                 Ok(Readiness::NeedsSignal) if !worked => return,
+                Ok(Readiness::SocketOpen) if listener.history.owes_answer => {
+                    ask_without_signal(&self.target, "printflag", "MaxHeapSize").map(drop)
+                }
                 readiness => readiness.map(drop),
             }
         };
         listener.record(outcome).ok();
+    }
+
+    /// How many thread dumps the JVM has been asked for, answered or not.
+    pub fn dumps_requested(&self) -> u32 {
+        self.history.lock().dumps_requested
     }
 
     pub fn announce(&self, effect: Effect) {
@@ -162,13 +175,20 @@ impl Listener<'_> {
 
     /// The threads' names, from one thread dump. That costs the target a safepoint.
     pub fn thread_names(&mut self) -> Result<Vec<(Tid, Text)>, Problem> {
-        let dumped = self.request("threaddump", "");
+        let dumped = self.request(THREAD_DUMP, "");
         let mut names =
             self.record(dumped.and_then(|reply| dump::thread_names(reply.output).map_err(socket::failed)))?;
         let process = &self.attacher.target.process;
-        let inner_tid = |tid: Tid| process.status(&format!("task/{tid}/status")).ok()?.nspid?.last().copied();
-        let tids = Tasks::open(process)?.list()?;
-        Ok(tids.into_iter().filter_map(|tid| Some((tid, names.remove(&inner_tid(tid)?)?))).collect())
+        let mut named = Vec::new();
+        for tid in Tasks::open(process)?.list()? {
+            // A thread that has ended meanwhile has no status.
+            let status = optional(process.status(&format!("task/{tid}/status")))?;
+            let inner_tid = status.and_then(|status| status.nspid?.last().copied());
+            if let Some(name) = inner_tid.and_then(|inner_tid| names.remove(&inner_tid)) {
+                named.push((tid, name));
+            }
+        }
+        Ok(named)
     }
 
     pub(super) fn failed_agent_starts(&mut self) -> &mut Failures {
@@ -178,6 +198,13 @@ impl Listener<'_> {
     fn record<T>(&mut self, result: Result<T, Problem>) -> Result<T, Problem> {
         let outcome = result.as_ref().map(drop).map_err(Clone::clone);
         (self.attacher.report)(Report::status(outcome.clone().map_or_else(Status::Down, |()| Status::Up)));
+        match &outcome {
+            Ok(()) => self.history.owes_answer = false,
+            Err(problem) if matches!(problem.reason, Reason::NoAnswer | Reason::ListenerBusy) => {
+                self.history.owes_answer = true;
+            }
+            Err(_) => {}
+        }
         self.history.outcome = Some(outcome);
         result
     }
@@ -185,7 +212,11 @@ impl Listener<'_> {
     fn request(&mut self, command: &str, argument: &str) -> Result<Reply, Problem> {
         let (attacher, history) = (self.attacher, &mut *self.history);
         let stream = attacher.target.process.as_owner(|| connect(attacher, history))??;
-        socket::request(stream, command, argument).map_err(socket::failed)
+        socket::write_request(&stream, command, argument).map_err(socket::failed)?;
+        if command == THREAD_DUMP {
+            history.dumps_requested += 1;
+        }
+        socket::read_reply(stream).map_err(socket::failed)
     }
 }
 
@@ -196,12 +227,16 @@ fn connect(attacher: &Attacher, history: &mut History) -> Result<UnixStream, Pro
     let mut trigger = None;
     // The last round holds the lock: another attacher may have started the listener while we waited for it.
     loop {
-        let is_stale = match socket::connect(target) {
+        let is_stale = match socket::connect(target, socket::TIMEOUT) {
             Ok(Socket::Open(stream)) => {
                 trigger::remove_abandoned(target).ok();
                 return Ok(stream);
             }
-            found => matches!(leftovers::check(target).and(found)?, Socket::Stale),
+            found => {
+                // Another user's file is the better explanation of an error too.
+                leftovers::check(target)?;
+                matches!(found?, Socket::Stale)
+            }
         };
         history.unanswered_signals.permit_retry(clock::now())?;
         if history.signals_sent >= MAX_SIGNALS || clock::now() > give_up_at || attacher.stop.is_set() {
@@ -225,16 +260,16 @@ fn signal_and_wait(attacher: &Attacher, history: &mut History, trigger: Trigger)
     let mut deadline = clock::now() + ANSWER_TIME;
     while clock::now() < deadline {
         std::thread::sleep(POLL);
-        if let Ok(Socket::Open(stream)) = socket::connect(target) {
-            sent.settle();
+        if let Ok(Socket::Open(stream)) = socket::connect(target, socket::TIMEOUT) {
+            sent.remove_trigger();
             return Ok(stream);
         }
         if target.has_ended() {
-            sent.settle();
+            sent.remove_trigger();
             break;
         }
         if attacher.stop.is_set() {
-            deadline = deadline.min(clock::now() + clock::nanos(LAST_WAIT));
+            deadline = deadline.min(clock::now() + clock::nanos(SHORT_WAIT));
         } else if target.is_stopped() == Some(true) || guard::is_sigquit_pending(target) {
             deadline = clock::now() + ANSWER_TIME;
         }
@@ -279,11 +314,15 @@ pub fn dry_run(target: &Target) -> Result<Readiness, Problem> {
 /// Sends a diagnostic command that undoes an earlier one, with no checks and little waiting. A stopped JVM runs it when
 /// it resumes.
 pub fn send_without_signal(target: &Target, line: &str) -> Result<(), Problem> {
-    let Socket::Open(stream) = target.process.as_owner(|| socket::connect(target))?? else {
+    ask_without_signal(target, "jcmd", line).map(drop)
+}
+
+/// Sends a command over a socket that is open already, and waits only briefly for its output.
+pub(super) fn ask_without_signal(target: &Target, command: &str, argument: &str) -> Result<String, Problem> {
+    let Socket::Open(stream) = target.process.as_owner(|| socket::connect(target, SHORT_WAIT))?? else {
         return Err(Reason::SocketDeleted.into());
     };
-    stream.set_read_timeout(Some(LAST_WAIT))?;
-    socket::request(stream, "jcmd", line).and_then(Reply::text).map(drop).map_err(socket::failed)
+    socket::request(stream, command, argument).and_then(Reply::text).map_err(socket::failed)
 }
 
 #[test]
@@ -295,5 +334,50 @@ fn a_failure_is_repeated_ever_more_seldom() {
         now += minutes * 60 * SECOND;
         assert_eq!(failures.permit_retry(now - 1), Err(Reason::AgentFailed.into()));
         assert_eq!(failures.permit_retry(now), Ok(()));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::fake::FakeJvm;
+    use super::*;
+
+    fn last_reason(attacher: &Attacher) -> Option<Reason> {
+        attacher.history.lock().outcome.clone().unwrap().err().map(|problem| problem.reason)
+    }
+
+    #[test]
+    fn after_no_answer_only_an_answer_brings_the_source_up() {
+        let jvm = FakeJvm::answering(|_| None);
+        let attacher = jvm.attacher();
+        attacher.open().unwrap().command("printflag", "MaxHeapSize").unwrap_err();
+        attacher.recheck();
+        assert_eq!(last_reason(&attacher), Some(Reason::NoAnswer));
+
+        jvm.answer_with(|_| Some(String::new()));
+        attacher.recheck();
+        assert_eq!(last_reason(&attacher), None);
+        attacher.recheck();
+        assert_eq!(jvm.requests().len(), 3, "a listener that has answered is not probed");
+    }
+
+    #[test]
+    fn a_listener_that_a_silent_client_blocks_is_called_busy() {
+        let jvm = FakeJvm::answering(|_| Some(String::new()));
+        let _silent = UnixStream::connect(socket::path(&jvm.target)).unwrap();
+        assert_eq!(send_without_signal(&jvm.target, "VM.version"), Err(Reason::ListenerBusy.into()));
+    }
+
+    #[test]
+    fn a_dump_counts_once_its_request_is_written() {
+        let jvm = FakeJvm::answering(|_| None);
+        let attacher = jvm.attacher();
+        attacher.open().unwrap().thread_names().unwrap_err();
+        assert_eq!(attacher.dumps_requested(), 1);
+
+        std::fs::remove_file(socket::path(&jvm.target)).unwrap();
+        attacher.history.lock().unanswered_signals.add(Reason::NoAnswer.into(), clock::now());
+        assert_eq!(attacher.open().unwrap().thread_names(), Err(Reason::NoAnswer.into()));
+        assert_eq!(attacher.dumps_requested(), 1);
     }
 }

@@ -9,7 +9,7 @@ use crate::model::threads::kernel_name;
 use crate::problem::{Problem, Reason, optional};
 use crate::target::Target;
 use crate::target::counters::CountersFile;
-use crate::target::process::numbered_entries;
+use crate::target::process::{means_ended, numbered_entries};
 use crate::target::syscalls::Syscall;
 use crate::target::tasks::Tasks;
 
@@ -60,7 +60,17 @@ pub fn may_signal(target: &Target, stale_socket: bool) -> Result<(), Problem> {
         return Err(Reason::SocketDeleted.into());
     }
     // Last, so that it is as fresh as can be: the process may have executed another program meanwhile.
-    if target.has_ended() { Err(Reason::NoAnswer.because("it has ended")) } else { Ok(()) }
+    confirm_running(target)
+}
+
+/// Succeeds only on proof that the JVM is there and not stopped. An error in reading that is no such proof.
+fn confirm_running(target: &Target) -> Result<(), Problem> {
+    match target.anchor_is_stopped() {
+        Ok(false) => Ok(()),
+        Ok(true) => Err(Reason::Stopped.into()),
+        Err(error) if means_ended(&error) => Err(Reason::NoAnswer.because("it has ended")),
+        Err(error) => Err(error.into()),
+    }
 }
 
 /// Whether a SIGQUIT has been sent, and the JVM has yet to take it.
@@ -92,4 +102,34 @@ fn is_listening(target: &Target) -> io::Result<bool> {
     }
     let fds = numbered_entries(Dir::new(process.open_proc("fd", OFlags::RDONLY | OFlags::DIRECTORY)?)?)?;
     Ok(fds.iter().any(|fd| process.proc_link(&format!("fd/{fd}")).is_ok_and(|link| sockets.contains(&link))))
+}
+
+#[cfg(test)]
+mod tests {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+    use super::super::fake;
+    use super::*;
+
+    #[test]
+    fn only_a_jvm_that_is_seen_to_run_is_signalled() {
+        // The limit on descriptors is the whole process's, so the test runs again in one of its own.
+        if std::env::var_os("RUNS_ALONE").is_none() {
+            let name = std::thread::current().name().unwrap().to_owned();
+            let mut alone = std::process::Command::new(std::env::current_exe().unwrap());
+            let output = alone.args(["--exact", &name]).env("RUNS_ALONE", "1").output().unwrap();
+            let report = String::from_utf8_lossy(&output.stdout);
+            return assert!(report.contains("1 passed"), "{report}");
+        }
+        let mut target = fake::target();
+        assert_eq!(confirm_running(&target), Ok(()));
+
+        let limit = getrlimit(Resource::Nofile);
+        setrlimit(Resource::Nofile, Rlimit { current: Some(0), ..limit }).unwrap();
+        assert_eq!(confirm_running(&target).unwrap_err().reason, Reason::OwnShortage);
+        setrlimit(Resource::Nofile, limit).unwrap();
+
+        target.anchor.started += 1;
+        assert_eq!(confirm_running(&target).unwrap_err().reason, Reason::NoAnswer);
+    }
 }

@@ -4,6 +4,8 @@
 pub mod agent;
 mod attacher;
 pub mod dump;
+#[cfg(test)]
+mod fake;
 mod guard;
 pub mod heap_report;
 mod leftovers;

@@ -13,10 +13,11 @@ use crate::problem::{Problem, Reason};
 use crate::target::Target;
 use crate::target::process::path_of;
 
-/// For each command. Starting the management agent takes seconds of CPU, which a throttled JVM gets slowly.
-const TIMEOUT: Duration = Duration::from_secs(60);
+/// How long a command's answer is waited for. Long, because starting the management agent takes seconds of CPU, which
+/// a throttled JVM gets slowly.
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_REPLY_BYTES: u64 = 64 << 20;
-/// For a reply that is kept whole, unlike a thread dump.
+/// The longest reply that is kept whole. A thread dump is read line by line.
 const MAX_TEXT_BYTES: u64 = 1 << 20;
 const MAX_STATUS_LINE_BYTES: u64 = 32;
 
@@ -32,12 +33,12 @@ pub fn path(target: &Target) -> PathBuf {
 }
 
 /// Connects to the JVM's socket. Must run with the target's ids: JDK 8 turns away even root.
-pub fn connect(target: &Target) -> Result<Socket, Problem> {
+pub fn connect(target: &Target, timeout: Duration) -> Result<Socket, Problem> {
     let attempt = || -> io::Result<(UnixStream, bool)> {
         let file = target.process.open_in_root(&path(target), OFlags::PATH | OFlags::NOFOLLOW)?;
         let socket = socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
-        set_socket_timeout(&socket, Timeout::Send, Some(TIMEOUT))?;
-        set_socket_timeout(&socket, Timeout::Recv, Some(TIMEOUT))?;
+        set_socket_timeout(&socket, Timeout::Send, Some(timeout))?;
+        set_socket_timeout(&socket, Timeout::Recv, Some(timeout))?;
         rustix::net::connect(&socket, &SocketAddrUnix::new(path_of(&file))?)?;
         let is_targets = socket_peercred(&socket).is_ok_and(|peer| peer.pid.as_raw_pid() == target.process.pid);
         Ok((socket.into(), is_targets))
@@ -56,7 +57,11 @@ pub fn connect(target: &Target) -> Result<Socket, Problem> {
 /// What an error on the socket proves.
 pub fn failed(error: io::Error) -> Problem {
     use io::ErrorKind::{BrokenPipe, ConnectionReset, TimedOut, UnexpectedEof, WouldBlock};
-    Reason::NoAnswer.if_proved_by(&[BrokenPipe, ConnectionReset, TimedOut, UnexpectedEof, WouldBlock], error)
+    match error.kind() {
+        // The error's own text, "Resource temporarily unavailable", would mislead.
+        TimedOut | WouldBlock => Reason::ListenerBusy.into(),
+        _ => Reason::NoAnswer.if_proved_by(&[BrokenPipe, ConnectionReset, UnexpectedEof], error),
+    }
 }
 
 pub struct Reply {
@@ -71,8 +76,16 @@ impl Reply {
     }
 }
 
-pub fn request(mut stream: UnixStream, command: &str, argument: &str) -> io::Result<Reply> {
-    stream.write_all(format!("1\0{command}\0{argument}\0\0\0").as_bytes())?;
+pub fn request(stream: UnixStream, command: &str, argument: &str) -> io::Result<Reply> {
+    write_request(&stream, command, argument)?;
+    read_reply(stream)
+}
+
+pub fn write_request(mut stream: &UnixStream, command: &str, argument: &str) -> io::Result<()> {
+    stream.write_all(format!("1\0{command}\0{argument}\0\0\0").as_bytes())
+}
+
+pub fn read_reply(stream: UnixStream) -> io::Result<Reply> {
     let mut output = BufReader::new(stream.take(MAX_REPLY_BYTES));
     let mut code = String::new();
     output.by_ref().take(MAX_STATUS_LINE_BYTES).read_line(&mut code)?;

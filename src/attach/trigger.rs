@@ -69,7 +69,7 @@ pub struct SentSignal(Trigger);
 
 impl SentSignal {
     /// Removes the file, once the JVM has answered or ended.
-    pub fn settle(mut self) {
+    pub fn remove_trigger(mut self) {
         self.0.awaits_answer = false;
     }
 }

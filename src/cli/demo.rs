@@ -8,7 +8,6 @@ use anyhow::{Context, bail};
 
 use super::serve::{self, Running};
 use crate::config::Settings;
-use crate::model::ranking::Source;
 use crate::model::seconds;
 use crate::model::snapshot::Snapshot;
 use crate::source::jmx::{JavaHome, JavaVariables};
@@ -66,9 +65,6 @@ async fn narrate(Running { url, fleet }: Running, jvm: &mut Child) -> anyhow::Re
 }
 
 fn first_reading(jvm: &Snapshot) -> Option<String> {
-    if jvm.sources.get(&Source::Jmx)?.is_starting() {
-        return None;
-    }
     let (gc, process) = (seconds(jvm.gc_cpu?.0), seconds(jvm.process_cpu?));
     let (pauses, paused) = jvm.pause_totals()?;
     let share = 100.0 * gc / process;
@@ -76,4 +72,22 @@ fn first_reading(jvm: &Snapshot) -> Option<String> {
         "So far: GC CPU {gc:.2} s of the JVM's {process:.2} s ({share:.0}%), and {:.2} s in {pauses} pauses.",
         seconds(paused)
     ))
+}
+
+#[test]
+fn the_first_reading_does_not_wait_for_jmx() {
+    use crate::model::SECOND;
+    use crate::model::ranking::Source;
+    use crate::model::snapshot::GcCpuSource;
+    use crate::model::status::Status;
+    use crate::problem::Reason;
+
+    let jvm = Snapshot {
+        sources: [(Source::Jmx, Status::Down(Reason::Starting.into()))].into(),
+        gc_cpu: Some((SECOND, GcCpuSource::Threads)),
+        process_cpu: Some(4 * SECOND),
+        pauses: vec![("G1 Young Generation", Default::default())],
+        ..Snapshot::default()
+    };
+    assert!(first_reading(&jvm).is_some_and(|reading| reading.contains("(25%)")));
 }

@@ -74,13 +74,20 @@ pub fn main() -> ExitCode {
         Ok(parsed) => parsed,
         Err(error) => return fail(&error, BAD_SETTINGS.into()),
     };
+    let warnings: Vec<String> = (unknown_variables.iter())
+        .map(|name| format!("{name} is not a setting, and is ignored. `jvmtap --help` lists the settings"))
+        .collect();
     let start_logging = |settings: &Settings| {
         let flush = logging::start(settings);
-        for name in &unknown_variables {
-            tracing::warn!("{name} is not a setting, and is ignored. `jvmtap --help` lists the settings");
-        }
+        warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         flush
     };
+    // The daemon's warnings go to its log, in the log's format.
+    if !matches!(cli.command, None | Some(Command::Serve(_) | Command::Demo(_))) {
+        for warning in &warnings {
+            writeln!(std::io::stderr(), "warning: {warning}").ok();
+        }
+    }
     let outcome = match cli.command.unwrap_or_else(|| Command::Serve(cli.settings.clone())) {
         Command::Serve(settings) => {
             let _flush = start_logging(&settings);

@@ -78,6 +78,11 @@ impl Target {
         }
     }
 
+    /// Whether a signal or a debugger holds the JVM. Unlike the two above, it fails unless the anchor can be read.
+    pub fn anchor_is_stopped(&self) -> io::Result<bool> {
+        Ok(matches!(self.anchor_state()?, 'T' | 't'))
+    }
+
     /// The anchor's state, as a letter of `ps`.
     fn anchor_state(&self) -> io::Result<char> {
         let stat = self.process.task_stat(self.anchor.tid)?;

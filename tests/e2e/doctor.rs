@@ -91,3 +91,13 @@ fn without_a_pid_lists_the_jvms_in_sight_and_fails_if_there_are_none() {
     assert!(outcome.stdout.contains("Target") && is_ok(&outcome, "perfdata"), "{outcome:#?}");
     jvm.assert_never_signalled();
 }
+
+#[test]
+fn every_command_warns_of_a_misspelt_variable() {
+    let bystander = Process::spawn("cat", &mut command("cat"));
+    let pid = bystander.pid().to_string();
+    for arguments in [["doctor", &pid], ["stacks", &pid], ["top", &pid], ["run", "true"]] {
+        let outcome = jvmtap(&arguments).env("JVMTAP_MOED", "passive").finish();
+        assert_eq!(outcome.stderr.matches("JVMTAP_MOED is not a setting").count(), 1, "{outcome:#?}");
+    }
+}

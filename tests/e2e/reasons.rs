@@ -3,7 +3,9 @@
 use rustix::io::Errno;
 
 use crate::doctor::{doctor, is_ok, verdict};
-use crate::support::{Collector, GC_CPU, Jvm, Native, PROCESS_CPU, Sandbox, Tap, needs, unique_tag};
+use crate::support::{
+    Collector, GC_CPU, Jdk, Jvm, Native, PROCESS_CPU, Sandbox, Tap, command, needs, run, scratch, unique_tag,
+};
 
 /// An old kernel answers a call that it lacks with ENOSYS, and a seccomp profile with that or with EPERM.
 mod a_blocked_system_call_is_named {
@@ -105,6 +107,24 @@ mod a_jvm_that_refuses_jmx_is_not_taken_for_hung {
         jvm.send("guard");
         assert_refuses(&mut jvm);
     }
+}
+
+#[test]
+fn the_bridges_own_failures_are_not_blamed_on_the_jvm() {
+    let (jdk, classes) = (Jdk::system(), scratch());
+    let sources = ["java/bridge/Failure.java", "java/bridge/Json.java", "tests/fixtures/java/FailureKinds.java"];
+    run(command(jdk.tool("javac")).current_dir(env!("CARGO_MANIFEST_DIR")).arg("-d").arg(classes.path()).args(sources));
+    let kinds = run(command(jdk.tool("java")).arg("-cp").arg(classes.path()).arg("jvmtap.FailureKinds"));
+    let expected = [
+        "own heap: shortage",
+        "own bug: unknown",
+        "own stack: unknown",
+        "target's heap: hung",
+        "target's bug: reply",
+        "foreign class: reply",
+        "long reply: reply",
+    ];
+    assert_eq!(kinds.lines().collect::<Vec<_>>(), expected);
 }
 
 /// `doctor` sends a JVM nothing, so it can only expect that attaching and JMX will work.

@@ -45,11 +45,11 @@ fn a_frozen_jvm_holds_nothing_up_and_is_taken_up_again() {
     frozen.assert_unharmed();
 }
 
-fn check_survives(manner: &str, symptom: &str) {
+fn check_survives(manner: &str, reason: &str, symptom: &str) {
     let mut hostile = Jvm::builder().flags(&["-Xmx1g"]).start();
     hostile.send(&format!("misbehave {manner}"));
     let (healthy, mut tap) = beside_a_healthy_jvm(&hostile);
-    tap.wait_until("the reason", |scrape| scrape.of(hostile.pid).has_problem("jmx", "unreachable"));
+    tap.wait_until("the reason", |scrape| scrape.of(hostile.pid).has_problem("jmx", reason));
     tap.wait_for_log(symptom);
     wait_for_polls_of(&mut tap, &healthy, 1.0);
     let before = threads_and_descriptors(&tap);
@@ -63,17 +63,17 @@ fn check_survives(manner: &str, symptom: &str) {
 
 #[test]
 fn survives_a_connector_that_never_answers() {
-    check_survives("hang", "SocketTimeoutException");
+    check_survives("hang", "unreachable", "SocketTimeoutException");
 }
 
 #[test]
 fn survives_the_embedded_jvm_running_out_of_memory() {
-    check_survives("huge", "OutOfMemoryError");
+    check_survives("huge", "jvmtap_short_of_resources", "OutOfMemoryError");
 }
 
 #[test]
 fn refuses_a_reply_of_a_class_that_is_not_allowed() {
-    check_survives("foreign", "java.io.File");
+    check_survives("foreign", "unreachable", "java.io.File");
 }
 
 #[test]

@@ -50,7 +50,7 @@ const OPTIONS: &[&str] = &[
     "-Dsun.rmi.transport.tcp.handshakeTimeout=10000",
     // Longer than a poll's interval: each new socket would cost the target a thread.
     "-Dsun.rmi.transport.connectionTimeout=900000",
-    // RMI keeps a thread for a dead target until three goodbyes have failed, by default minutes apart.
+    // RMI keeps a thread for a dead target until three DGC clean calls have failed, by default minutes apart.
     "-Dsun.rmi.dgc.cleanInterval=1000",
 ];
 

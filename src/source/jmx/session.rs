@@ -30,6 +30,7 @@ impl From<Failure> for Problem {
             "hung" => Reason::Unreachable,
             "lost" => Reason::ConnectionLost,
             "reply" => Reason::UnusableReply,
+            "shortage" if message.contains("Java heap space") => Reason::OwnHeapFull,
             "shortage" => Reason::OwnShortage,
             _ => Reason::Unexpected,
         };
@@ -78,11 +79,12 @@ impl Session {
 
     /// CPU that the target has spent on this connection since [`Self::take_cost`].
     pub fn unpaid_cost(&self) -> Result<Nanos, Problem> {
-        self.read_cost().map(|(cost, _)| cost)
+        Ok(self.cost_until(self.serving_clock()?))
     }
 
     pub fn take_cost(&self) -> Result<Nanos, Problem> {
-        let (cost, serving_clock) = self.read_cost()?;
+        let serving_clock = self.serving_clock()?;
+        let cost = self.cost_until(serving_clock);
         self.paid_until.set(serving_clock.unwrap_or(self.paid_until.get() + cost));
         self.waited.set(0);
         Ok(cost)
@@ -113,17 +115,21 @@ impl Session {
         reply
     }
 
-    /// The unpaid cost, and the serving thread's clock. An application can switch that clock off. The time waited then
-    /// stands in, which is an upper bound: one thread cannot use more CPU than its calls lasted.
-    fn read_cost(&self) -> Result<(Nanos, Option<Nanos>), Problem> {
+    /// The CPU clock of the target's thread that serves this connection. An application can switch it off.
+    fn serving_clock(&self) -> Result<Option<Nanos>, Problem> {
         let reply: HashMap<String, Figure> = self.attributes("java.lang:type=Threading", "CurrentThreadCpuTime")?;
-        Ok(match reply.values().next().and_then(|clock| clock.0) {
+        Ok(reply.values().next().and_then(|clock| clock.0))
+    }
+
+    /// The unpaid cost. Without a clock the time waited stands in, which is an upper bound: one thread cannot use more
+    /// CPU than its calls lasted.
+    fn cost_until(&self, serving_clock: Option<Nanos>) -> Nanos {
+        match serving_clock {
+            Some(clock) if clock >= self.paid_until.get() => clock - self.paid_until.get(),
             // A clock that fell is that of a new thread, serving a new socket.
-            Some(clock) => {
-                (clock.checked_sub(self.paid_until.get()).unwrap_or(clock.min(self.waited.get())), Some(clock))
-            }
-            None => (self.waited.get(), None),
-        })
+            Some(clock) => clock.min(self.waited.get()),
+            None => self.waited.get(),
+        }
     }
 }
 
