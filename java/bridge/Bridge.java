@@ -39,7 +39,8 @@ final class Bridge {
         Connection connection = CONNECTIONS.get(key);
         switch (operation) {
             case "open":
-                CONNECTIONS.put(key, new Connection(arguments[0], SOCKETS));
+                String[] credentials = arguments.length > 1 ? Arrays.copyOfRange(arguments, 1, 3) : null;
+                CONNECTIONS.put(key, new Connection(arguments[0], credentials, SOCKETS));
                 return true;
             case "close":
                 // There is none if opening it failed.

@@ -4,6 +4,8 @@ import java.io.ByteArrayInputStream;
 import java.io.IOException;
 import java.io.ObjectInputStream;
 import java.rmi.MarshalledObject;
+import java.rmi.NotBoundException;
+import java.rmi.registry.LocateRegistry;
 import java.util.ArrayList;
 import java.util.Base64;
 import java.util.HashMap;
@@ -32,14 +34,26 @@ final class Connection {
     private RMIConnection remote;
     private long nextNotification = -1;
 
-    Connection(String address, LoopbackSockets sockets) throws IOException, ClassNotFoundException {
-        byte[] stub = Base64.getDecoder().decode(address.substring(address.indexOf(STUB_MARKER) + STUB_MARKER.length()));
+    /** The credentials are a user and a password, or null. */
+    Connection(String address, String[] credentials, LoopbackSockets sockets)
+            throws IOException, ClassNotFoundException, NotBoundException {
+        RMIServer server = address.contains(STUB_MARKER) ? decodeStub(address) : lookUp(address);
         this.sockets = sockets;
+        port = LoopbackSockets.portOf(server);
+        remote = server.newClient(credentials);
+    }
+
+    private static RMIServer decodeStub(String address) throws IOException, ClassNotFoundException {
+        byte[] stub = Base64.getDecoder().decode(address.substring(address.indexOf(STUB_MARKER) + STUB_MARKER.length()));
         try (ObjectInputStream in = new ObjectInputStream(new ByteArrayInputStream(stub))) {
-            RMIServer server = (RMIServer) in.readObject();
-            port = LoopbackSockets.portOf(server);
-            remote = server.newClient(null);
+            return (RMIServer) in.readObject();
         }
+    }
+
+    /** Asks the registry that an address such as ".../rmi://host:9010/jmxrmi" names. JNDI would follow references. */
+    private static RMIServer lookUp(String address) throws IOException, NotBoundException {
+        int registryPort = Integer.parseInt(address.substring(address.lastIndexOf(':') + 1, address.lastIndexOf('/')));
+        return (RMIServer) LocateRegistry.getRegistry("127.0.0.1", registryPort).lookup("jmxrmi");
     }
 
     /** A connector that has stopped answering is not told; it drops idle clients by itself. */

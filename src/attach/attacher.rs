@@ -144,6 +144,10 @@ impl Attacher {
         self.history.lock().dumps_requested
     }
 
+    pub(super) fn is_stopping(&self) -> bool {
+        self.stop.is_set()
+    }
+
     pub fn announce(&self, effect: Effect) {
         (self.report)(Report::effect(effect));
     }

@@ -2,14 +2,14 @@
 
 use std::io;
 
-use rustix::fs::{Dir, OFlags};
 use rustix::process::Signal;
 
+use super::ports;
 use crate::model::threads::kernel_name;
 use crate::problem::{Problem, Reason, optional};
 use crate::target::Target;
 use crate::target::counters::CountersFile;
-use crate::target::process::{means_ended, numbered_entries};
+use crate::target::process::means_ended;
 use crate::target::syscalls::Syscall;
 use crate::target::tasks::Tasks;
 
@@ -96,12 +96,7 @@ fn is_listening(target: &Target) -> io::Result<bool> {
     let table = process.read_proc("net/unix")?;
     let inodes =
         table.lines().filter(|line| line.ends_with(&bound_name)).filter_map(|line| line.split_whitespace().nth(6));
-    let sockets: Vec<std::path::PathBuf> = inodes.map(|inode| format!("socket:[{inode}]").into()).collect();
-    if sockets.is_empty() {
-        return Ok(false);
-    }
-    let fds = numbered_entries(Dir::new(process.open_proc("fd", OFlags::RDONLY | OFlags::DIRECTORY)?)?)?;
-    Ok(fds.iter().any(|fd| process.proc_link(&format!("fd/{fd}")).is_ok_and(|link| sockets.contains(&link))))
+    ports::holds_any_socket(process, &inodes.filter_map(|inode| inode.parse().ok()).collect::<Vec<u64>>())
 }
 
 #[cfg(test)]

@@ -9,6 +9,7 @@ mod fake;
 mod guard;
 pub mod heap_report;
 mod leftovers;
+mod ports;
 pub mod preflight;
 mod socket;
 mod trigger;

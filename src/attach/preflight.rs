@@ -17,7 +17,7 @@ use crate::target::{Target, headroom};
 
 #[derive(Clone, Copy)]
 pub enum Step {
-    /// A signal, a command, or a connection to an agent that runs already.
+    /// A signal, a command, a connection to an agent, or stopping or starting one whose classes are loaded.
     Connect,
     StartAgent,
 }
@@ -80,11 +80,9 @@ pub fn check_jvm_memory(room: Room, step: Step) -> Result<(), Problem> {
     CLASS_SPACE.check(mebibytes(room.class_space), step)
 }
 
-pub(super) fn may_start_agent(target: &Target) -> Result<(), Problem> {
-    if runtime_is_replaced(target)? {
-        return Err(Reason::RuntimeReplaced.into());
-    }
-    check_limits(target, Step::StartAgent)
+/// Checks that the agent's code would come from the release that the JVM runs.
+pub(super) fn check_runtime(target: &Target) -> Result<(), Problem> {
+    if runtime_is_replaced(target)? { Err(Reason::RuntimeReplaced.into()) } else { Ok(()) }
 }
 
 fn runtime_is_replaced(target: &Target) -> Result<bool, Problem> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::ensure;
 
-use crate::attach::agent::{self, Prospect};
+use crate::attach::agent::{self, AgentKind, Prospect};
 use crate::attach::{self, Readiness};
 use crate::clock;
 use crate::config::Settings;
@@ -39,7 +39,7 @@ pub fn run(settings: &Settings) -> anyhow::Result<()> {
         let stopped = if snapshot.stopped == Some(true) { " is stopped or frozen" } else { "" };
         writeln!(out, "{} (pid {}, uid {}{version}){stopped}", identity.name, target.process.pid, target.uid)?;
         verdicts.push(("cgroup", cgroup(&target, &snapshot)));
-        verdicts.extend(expect(&target, &options, runtime.clone()));
+        verdicts.extend(expect(&target, &options, settings.agent, runtime.clone()));
         for (source, verdict) in verdicts {
             match verdict {
                 Ok(what) => writeln!(out, "  {source:<9} ok    {what}")?,
@@ -105,17 +105,31 @@ fn can_attach(target: &Target, options: &WatchOptions) -> bool {
 }
 
 /// What attaching and JMX would do. `runtime` says whether jvmtap has one of its own.
-fn expect(target: &Target, options: &WatchOptions, runtime: Result<(), Problem>) -> [(&'static str, Verdict); 2] {
+fn expect(
+    target: &Target,
+    options: &WatchOptions,
+    kind: AgentKind,
+    runtime: Result<(), Problem>,
+) -> [(&'static str, Verdict); 2] {
     let permitted = options.sources.reason_to_stay_passive(target).map_or(Ok(()), |reason| Err(reason.into()));
     let attach = permitted.clone().and_then(|()| attach::dry_run(target));
-    let jmx = permitted.and(runtime).and_then(|()| agent::dry_run(target, attach.clone()));
+    let jmx = permitted.and(runtime).and_then(|()| agent::dry_run(target, kind, attach.clone()));
     let attach = attach.map(|readiness| match readiness {
         Readiness::SocketOpen => "its socket is there",
         Readiness::NeedsSignal => "one SIGQUIT should open its socket",
     });
     let jmx = jmx.map(|prospect| match prospect {
-        Prospect::Running => "the management agent has been started, and should answer if the heap has room",
-        Prospect::ToBeStarted => "attaching should start the management agent, if the heap has room for it",
+        Prospect::Running(AgentKind::Locked) => "a jvmtap's locked agent runs, and should answer if the heap has room",
+        Prospect::Running(AgentKind::Local) => {
+            "the local agent runs, with no password, and should answer if the heap has room"
+        }
+        Prospect::ApplicationsRemote => "the application's remote agent runs, and should answer if the heap has room",
+        Prospect::ToBeStarted(AgentKind::Locked) => {
+            "attaching should start a locked agent, if none runs and the heap has room"
+        }
+        Prospect::ToBeStarted(AgentKind::Local) => {
+            "attaching should start the local agent, which has no password, if the heap has room"
+        }
     });
     [(Source::Attach, attach), (Source::Jmx, jmx)]
         .map(|(source, verdict)| (source.name(), verdict.map(|what| format!("not tried: {what}"))))

@@ -131,9 +131,9 @@ pub fn main() -> ExitCode {
 /// The flags are read twice: first for the file's name, then with the file and the variables beneath them.
 fn parse() -> anyhow::Result<(Cli, Vec<String>)> {
     let command = ignoring_case(Cli::command())
-        .mut_subcommand("doctor", showing_only(&["config", "match", "mode", "java_home"]))
-        .mut_subcommand("top", showing_only(&["config", "match", "mode", "attach_delay", "java_home"]))
-        .mut_subcommand("stacks", showing_only(&["attach_delay", "java_home"]))
+        .mut_subcommand("doctor", showing_only(&["config", "match", "mode", "agent", "java_home"]))
+        .mut_subcommand("top", showing_only(&["config", "match", "mode", "agent", "attach_delay", "java_home"]))
+        .mut_subcommand("stacks", showing_only(&["agent", "attach_delay", "java_home"]))
         .mut_subcommand("run", showing_only(&["mode"]));
     let flags = command.clone().get_matches();
     if flags.subcommand_name() == Some("keep-alive") {

@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use super::telemetry::Telemetry;
+use crate::attach::agent;
 use crate::clock;
 use crate::config::{BadSettings, Mode, Settings};
 use crate::health::Health;
@@ -71,6 +72,7 @@ pub fn run(settings: &Settings, companion: impl AsyncFnOnce(Running) -> anyhow::
         Some(telemetry) => telemetry.shut_down(supervisor),
         None => supervisor.shut_down(),
     }
+    agent::release_all();
     outcome
 }
 

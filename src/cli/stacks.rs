@@ -17,7 +17,7 @@ use crate::export::{flame, profile};
 use crate::model::profile::Profile;
 use crate::model::{MILLISECOND, Nanos, SECOND, seconds};
 use crate::problem::Problem;
-use crate::source::jmx::{self, Session, StackSampler, ThreadReader};
+use crate::source::jmx::{LocalPeer, Peer, Session, StackSampler, ThreadReader};
 use crate::stop::Stop;
 use crate::target::Target;
 use crate::target::tasks::Tasks;
@@ -62,9 +62,12 @@ pub fn run(Arguments { process, duration, format, settings }: Arguments) -> anyh
     let Discovered { target, identity } =
         found.with_context(|| format!("{process} is no running HotSpot JVM; `jvmtap doctor` lists them"))?;
     let stop = Stop::on_signals()?;
-    let session = connect(&target, &settings, &stop).context("cannot take stacks")?;
+    let peer = wait_for_peer(&target, &settings, &stop);
+    let session = peer.connect(None).context("cannot take stacks")?;
 
     let (profile, sampler, elapsed) = collect(&target, &session, duration, &stop)?;
+    // The agent need not wait for a slow reader of the output.
+    drop((session, peer));
     let output = match format {
         Format::Text => profile::text(&profile)?,
         Format::Folded => profile::folded(&profile),
@@ -96,14 +99,15 @@ pub fn run(Arguments { process, duration, format, settings }: Arguments) -> anyh
     Ok(())
 }
 
-fn connect(target: &Arc<Target>, settings: &Settings, stop: &Stop) -> Result<Session, Problem> {
+/// The JVM as a peer, once it is old enough to be attached to.
+fn wait_for_peer(target: &Arc<Target>, settings: &Settings, stop: &Stop) -> LocalPeer {
     let attacher = Attacher::new(target.clone(), clock::nanos(settings.attach_delay), stop.clone(), drop);
     let wait = clock::until(attacher.old_enough_at);
     if !wait.is_zero() {
         eprintln!("Waiting {wait:.0?} for the JVM to be as old as --attach-delay.");
         stop.sleep(wait);
     }
-    jmx::connect(&attacher, settings.java_home.as_deref(), None)
+    LocalPeer::new(Arc::new(attacher), &settings.jmx_options())
 }
 
 fn collect(

@@ -10,6 +10,7 @@ use std::time::Duration;
 use clap::{Args, ValueEnum, value_parser};
 use regex::Regex;
 
+use crate::attach::agent::AgentKind;
 use crate::clock::nanos;
 use crate::discovery::{NameRule, Selection};
 use crate::model::threads::table::ThreadLimits;
@@ -92,6 +93,10 @@ pub struct Settings {
     /// Whether to read the JVMs' memory, for thread names and states, allocation, and counters where there is no counters file
     #[arg(long, value_name = "BOOL", default_value = "true", default_missing_value = "true", num_args = 0..=1, action = clap::ArgAction::Set, value_parser = clap::builder::BoolishValueParser::new())]
     pub read_memory: bool,
+
+    /// Which management agent to start for JMX, in a JVM that runs none
+    #[arg(long, value_name = "KIND", default_value = "locked")]
+    pub agent: AgentKind,
 
     /// Where to serve metrics and the status page
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9414", value_parser = address)]
@@ -207,16 +212,21 @@ impl Settings {
         self.relay_http.is_some() || self.relay_grpc.is_some()
     }
 
+    pub fn jmx_options(&self) -> JmxOptions {
+        JmxOptions {
+            interval: nanos(self.jmx_interval),
+            overhead_budget: self.overhead_budget,
+            feeds_timeline: false,
+            java_home: self.java_home.clone(),
+            agent: self.agent,
+        }
+    }
+
     /// `windows` takes jvmtap's own spans, if it sends any.
     pub fn watch_options(&self, windows: Option<WindowSink>) -> WatchOptions {
         let follow_log = self.gc_events == GcEvents::Log;
         let needs_timeline = self.relays() || windows.is_some();
-        let jmx = JmxOptions {
-            interval: nanos(self.jmx_interval),
-            overhead_budget: self.overhead_budget,
-            feeds_timeline: needs_timeline,
-            java_home: self.java_home.clone(),
-        };
+        let jmx = JmxOptions { feeds_timeline: needs_timeline, ..self.jmx_options() };
         WatchOptions {
             sources: SourceOptions {
                 is_passive: self.mode == Mode::Passive,

@@ -172,6 +172,10 @@ impl Launch {
         self.options.iter().any(|option| option.starts_with("-Dcom.sun.management"))
     }
 
+    pub fn sets_property(&self, name: &str) -> bool {
+        self.options.iter().any(|option| option.starts_with(&format!("-D{name}=")))
+    }
+
     pub fn reduces_signal_usage(&self) -> bool {
         self.options.iter().any(|option| option == "-Xrs") || self.has_flag("ReduceSignalUsage")
     }

@@ -146,17 +146,44 @@ impl Process {
         read_text(self.open_regular(path)?)
     }
 
-    /// Runs `work` with the process's effective ids: directly if they are ours, else on a thread that takes them.
+    /// Runs `work` with the process's effective ids.
     pub fn as_owner<T: Send>(&self, work: impl FnOnce() -> T + Send) -> io::Result<T> {
+        self.ids()?.run(work)
+    }
+
+    pub fn ids(&self) -> io::Result<Ids> {
         let status = self.status("status")?;
-        let (uid, gid) = (Uid::from_raw(status.euid), Gid::from_raw(status.egid));
+        Ok(Ids { uid: Uid::from_raw(status.euid), gid: Gid::from_raw(status.egid) })
+    }
+
+    /// Runs `work`, and if it is denied, again with the process's ids. That lets in a root that has neither
+    /// CAP_SYS_PTRACE nor CAP_DAC_READ_SEARCH.
+    fn with_access<T: Send>(&self, work: impl Fn() -> io::Result<T> + Sync) -> io::Result<T> {
+        match work() {
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => self.as_owner(&work)?,
+            result => result,
+        }
+    }
+}
+
+/// A process's effective ids, which can be kept beyond its end.
+#[derive(Clone, Copy)]
+pub struct Ids {
+    uid: Uid,
+    gid: Gid,
+}
+
+impl Ids {
+    /// Runs `work` with these ids: directly if they are ours, else on a thread that takes them.
+    pub fn run<T: Send>(self, work: impl FnOnce() -> T + Send) -> io::Result<T> {
+        let Self { uid, gid } = self;
         if (uid, gid) == (geteuid(), getegid()) {
             return Ok(work());
         }
         if !capabilities(None)?.effective.contains(CapabilitySet::SETUID | CapabilitySet::SETGID) {
             return Err(io::Error::new(
                 io::ErrorKind::PermissionDenied,
-                format!("it runs as {}:{}", status.euid, status.egid),
+                format!("it runs as {}:{}", uid.as_raw(), gid.as_raw()),
             ));
         }
         let switched = || -> io::Result<T> {
@@ -169,15 +196,6 @@ impl Process {
             let thread = std::thread::Builder::new().spawn_scoped(scope, switched).map_err(spawn_error)?;
             thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })
-    }
-
-    /// Runs `work`, and if it is denied, again with the process's ids. That lets in a root that has neither
-    /// CAP_SYS_PTRACE nor CAP_DAC_READ_SEARCH.
-    fn with_access<T: Send>(&self, work: impl Fn() -> io::Result<T> + Sync) -> io::Result<T> {
-        match work() {
-            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => self.as_owner(&work)?,
-            result => result,
-        }
     }
 }
 

@@ -166,11 +166,12 @@ fn finds_and_attaches_to_a_jvm_without_a_counters_file() {
     jvm.assert_unharmed();
 }
 
-/// The agent listens on every address, so dialling the advertised one would work too. Only the socket tells.
+/// The local agent listens on every address, so dialling the advertised one would work too. Only the socket tells.
 #[test]
 fn ignores_the_host_that_the_target_advertises() {
     let jvm = Jvm::builder().flags(&["-Djava.rmi.server.hostname=127.0.0.2"]).start();
-    let mut tap = Tap::watching(&jvm).start();
+    Tap::watching(&jvm).start().wait_for_polls(1);
+    let mut tap = Tap::watching(&jvm).set("--agent", "local").start();
     tap.wait_for_polls(2);
     let peers = wait_for("a connection", || Some(procfs::tcp_peers(tap.pid())).filter(|peers| !peers.is_empty()));
     assert!(peers.iter().all(|&peer| peer.is_loopback() && peer != Ipv4Addr::new(127, 0, 0, 2)), "{peers:?}");

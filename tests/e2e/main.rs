@@ -23,6 +23,8 @@ mod harmless;
 mod http;
 mod isolation;
 mod keep_alive;
+mod locked_agent;
+mod other_agents;
 mod otlp_agent;
 mod otlp_export;
 mod otlp_settings;

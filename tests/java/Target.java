@@ -113,6 +113,9 @@ public final class Target {
             case "exec":
                 Exec.restart(words[1], Arrays.copyOfRange(words, 2, words.length));
                 break;
+            case "exhaust":
+                Exhaustion.hold();
+                break;
             case "guard":
                 Guard.install();
                 break;

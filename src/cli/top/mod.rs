@@ -10,6 +10,8 @@ use anyhow::ensure;
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyModifiers};
 
+use super::logging;
+use crate::attach::agent;
 use crate::clock;
 use crate::config::{Mode, Settings};
 use crate::model::status::Status;
@@ -27,7 +29,7 @@ const HEADINGS: [&str; 11] = ["PID", "GC SHARE", "CORES", "GC", "JIT", "VM", "AP
 const WIDTHS: [u16; 10] = [7, 8, 6, 6, 6, 6, 6, 6, 14, 17];
 
 pub fn run(mut settings: Settings) -> anyhow::Result<()> {
-    // Attaching leaves an agent running, which a look at all JVMs should not do.
+    // Attaching loads an agent, which a look at all JVMs should not do.
     if !settings.selection().is_explicit() {
         settings.mode = Mode::Passive;
     }
@@ -42,7 +44,10 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
     } else {
         print_once(&fleet, &stop, &advice)
     };
+    // The terminal is free again, for a warning about an agent that has to be left.
+    logging::start_for_person();
     supervisor.shut_down();
+    agent::release_all();
     outcome
 }
 

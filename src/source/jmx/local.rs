@@ -1,44 +1,52 @@
 //! The one way from a JVM on this machine to a JMX session, for the daemon and the commands alike.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use super::peer::{JmxOptions, Peer};
 use super::runtime::Bridge;
 use super::session::Session;
 use super::stacks::StackSampler;
-use crate::attach::{Attacher, agent};
+use crate::attach::Attacher;
+use crate::attach::agent::{self, Agent, Endpoint};
 use crate::clock;
-use crate::problem::Problem;
+use crate::problem::{Class, Problem};
 
-/// Connects to the JVM's management agent, and starts that if need be. `address` is that of a session which has just
-/// ended without a fault; any other is asked for afresh.
-pub fn connect(attacher: &Attacher, java_home: Option<&Path>, address: Option<String>) -> Result<Session, Problem> {
-    // The JVM is not signalled, and no agent is started, before it is certain that jvmtap can use one.
-    let prepare = || {
-        agent::is_usable(&attacher.target)?;
-        attacher.may_disturb()?;
-        Bridge::get(java_home)
-    };
-    let bridge = prepare().inspect_err(|problem| attacher.explain_unused(problem))?;
-    let address = address.map_or_else(|| agent::address(attacher), Ok)?;
-    Session::open(Box::new(bridge), clock::monotonic(), address)
-}
-
+/// Dropping it stops a locked agent that no other jvmtap uses, and with that its sessions.
 pub struct LocalPeer {
     attacher: Arc<Attacher>,
     java_home: Option<PathBuf>,
+    agent: Agent,
+    last_endpoint: Mutex<Option<Endpoint>>,
 }
 
 impl LocalPeer {
     pub fn new(attacher: Arc<Attacher>, options: &JmxOptions) -> Self {
-        Self { attacher, java_home: options.java_home.clone() }
+        let agent = Agent::new(attacher.clone(), options.agent);
+        Self { attacher, java_home: options.java_home.clone(), agent, last_endpoint: Mutex::default() }
     }
 }
 
 impl Peer for LocalPeer {
+    /// Connects to the JVM's management agent, and starts one if need be.
     fn connect(&self, address: Option<String>) -> Result<Session, Problem> {
-        connect(&self.attacher, self.java_home.as_deref(), address)
+        // The JVM is not signalled, and no agent is started, before it is certain that jvmtap can use one.
+        let prepare = || {
+            agent::is_usable(&self.attacher.target)?;
+            self.attacher.may_disturb()?;
+            Bridge::get(self.java_home.as_deref())
+        };
+        let bridge = prepare().inspect_err(|problem| self.attacher.explain_unused(problem))?;
+        let known = self.last_endpoint.lock().take().filter(|last| Some(&last.address) == address.as_ref());
+        let endpoint = known.map_or_else(|| self.agent.endpoint(), Ok)?;
+        let session = Session::log_in(Box::new(bridge), clock::monotonic(), &endpoint);
+        if session.as_ref().is_err_and(|problem| problem.reason.class() == Class::Final) {
+            self.agent.release();
+        }
+        *self.last_endpoint.lock() = Some(endpoint);
+        session
     }
 
     fn is_stopped(&self) -> bool {

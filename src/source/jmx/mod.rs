@@ -13,8 +13,8 @@ mod stacks;
 mod tests;
 mod threads;
 
-pub use self::local::connect;
-pub use self::peer::JmxOptions;
+pub use self::local::LocalPeer;
+pub use self::peer::{JmxOptions, Peer};
 pub use self::poller::JmxSource;
 pub use self::runtime::{JavaHome, JavaVariables, take_option_variables};
 pub use self::session::Session;

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use super::session::Session;
 use super::stacks::StackSampler;
+use crate::attach::agent::AgentKind;
 use crate::model::Nanos;
 use crate::problem::Problem;
 
@@ -15,6 +16,7 @@ pub struct JmxOptions {
     /// Whether a timeline waits for the pauses, so that they are wanted promptly.
     pub feeds_timeline: bool,
     pub java_home: Option<PathBuf>,
+    pub agent: AgentKind,
 }
 
 /// The JVM at the other end.

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
+use crate::attach::agent::{Endpoint, USER};
 use crate::clock::{self, SharedClock};
 use crate::model::{MILLISECOND, Nanos};
 use crate::problem::{Problem, Reason};
@@ -53,19 +54,28 @@ pub struct Session {
 }
 
 impl Session {
+    #[cfg(test)]
     pub fn open(transport: Box<dyn Transport>, clock: SharedClock, address: String) -> Result<Self, Problem> {
+        Self::log_in(transport, clock, &Endpoint::without_password(address))
+    }
+
+    pub fn log_in(transport: Box<dyn Transport>, clock: SharedClock, endpoint: &Endpoint) -> Result<Self, Problem> {
         static NEXT_KEY: AtomicU64 = AtomicU64::new(0);
         let session = Self {
             transport,
             key: NEXT_KEY.fetch_add(1, Ordering::Relaxed),
-            address,
+            address: endpoint.address.clone(),
             answers: Cell::new(true),
             last_call: Cell::new(clock.now()),
             paid_until: Cell::new(0),
             waited: Cell::new(0),
             clock,
         };
-        session.wait_for::<IgnoredAny>(&["open", &session.address])?;
+        let mut request = vec!["open", &endpoint.address];
+        if let Some(password) = &endpoint.password {
+            request.extend([USER, password.expose()]);
+        }
+        session.wait_for::<IgnoredAny>(&request)?;
         Ok(session)
     }
 

@@ -10,6 +10,7 @@ use super::peer::{JmxOptions, Peer};
 use super::poller::JmxSource;
 use super::session::{Session, Transport};
 use super::stacks::StackSampler;
+use crate::attach::agent::AgentKind;
 use crate::clock::{Clock, FakeClock};
 use crate::model::fact::{Effect, Fact, Polling, Report, SeenPauses, Topic};
 use crate::model::needs::Needs;
@@ -114,7 +115,13 @@ impl Polled {
     fn new(interval: Nanos, behaviour: Behaviour) -> Self {
         let jvm = FakeJvm { behaviour: Arc::new(Mutex::new(behaviour)), ..FakeJvm::default() };
         let tasks = Tasks::open(&Process::open(std::process::id() as i32).unwrap()).unwrap();
-        let options = JmxOptions { interval, overhead_budget: BUDGET, feeds_timeline: false, java_home: None };
+        let options = JmxOptions {
+            interval,
+            overhead_budget: BUDGET,
+            feeds_timeline: false,
+            java_home: None,
+            agent: AgentKind::Locked,
+        };
         let source = JmxSource::new(Box::new(jvm.clone()), tasks, jvm.clock.clone(), &options);
         Self { jvm, source, needs: Needs::default(), reports: RefCell::default() }
     }

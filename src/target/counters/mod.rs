@@ -140,6 +140,13 @@ impl CountersFile {
         self.index.text(&self.bytes, "sun.management.JMXConnectorServer.address").map(Into::into)
     }
 
+    /// A setting of the remote management agent that was started last. Each start has a number of its own.
+    pub fn remote_agent(&self, setting: &str) -> Option<String> {
+        let of_start =
+            |n: u32| self.index.text(&self.bytes, &format!("sun.management.JMXConnectorServer.{n}.{setting}"));
+        (0..).map_while(of_start).last().map(Into::into)
+    }
+
     fn refresh(&mut self) -> Result<(), Problem> {
         if self.file.read_exact_at(&mut self.bytes, 0).is_ok() && self.index.fits(&self.bytes) {
             return Ok(());

@@ -2,6 +2,7 @@
 //!
 //! When a test fails, every process it started prints its output, and jvmtap its last scrape.
 
+mod agent;
 mod cgroup;
 pub mod gc_log;
 mod jdk;

@@ -30,12 +30,18 @@ impl PidFiles {
         self.named(".jvmtap-")
     }
 
+    /// Where the locked agent's files are.
+    pub fn agent_folder(&self) -> PathBuf {
+        self.named(".jvmtap-agent-")
+    }
+
     pub fn counters_file(&self) -> Option<PathBuf> {
         self.counters_files().find(|path| path.exists())
     }
 
     pub fn remove_older_than(&self, time: SystemTime) {
-        for path in self.counters_files().chain([self.attach_socket(), self.attach_trigger(), self.log_folder()]) {
+        let others = [self.attach_socket(), self.attach_trigger(), self.log_folder(), self.agent_folder()];
+        for path in self.counters_files().chain(others) {
             if path.symlink_metadata().and_then(|file| file.modified()).is_ok_and(|modified| modified < time) {
                 let _ = fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path));
             }

@@ -1,8 +1,8 @@
 //! Direct readings of /proc.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use rustix::process::Signal;
 
@@ -84,14 +84,31 @@ pub fn thread_cpu_seconds(pid: u32, tid: u32) -> f64 {
 /// The far ends of a process's established TCP connections.
 pub fn tcp_peers(pid: u32) -> Vec<IpAddr> {
     const ESTABLISHED: &str = "01";
+    tcp_sockets(pid, ESTABLISHED).iter().map(|[_, far]| far.ip()).collect()
+}
+
+/// The addresses that a process listens on, sorted.
+pub fn tcp_listeners(pid: u32) -> Vec<SocketAddr> {
+    const LISTEN: &str = "0A";
+    let addresses: BTreeSet<SocketAddr> = tcp_sockets(pid, LISTEN).iter().map(|[near, _]| *near).collect();
+    addresses.into_iter().collect()
+}
+
+/// The near and far ends of a process's TCP sockets in this state.
+fn tcp_sockets(pid: u32, state: &str) -> Vec<[SocketAddr; 2]> {
     let descriptors: HashSet<_> = (fs::read_dir(format!("/proc/{pid}/fd")).unwrap().flatten())
         .filter_map(|entry| fs::read_link(entry.path()).ok()?.into_os_string().into_string().ok())
         .collect();
     let tables = ["net/tcp", "net/tcp6"].map(|table| read(pid, table).unwrap_or_default()).concat();
     (tables.lines().map(|line| line.split_whitespace().collect::<Vec<_>>()))
-        .filter(|row| row[3] == ESTABLISHED && descriptors.contains(&format!("socket:[{}]", row[9])))
-        .map(|row| parse_address(row[2].split_once(':').unwrap().0))
+        .filter(|row| row[3] == state && descriptors.contains(&format!("socket:[{}]", row[9])))
+        .map(|row| [row[1], row[2]].map(parse_end))
         .collect()
+}
+
+fn parse_end(hex: &str) -> SocketAddr {
+    let (address, port) = hex.split_once(':').unwrap();
+    SocketAddr::new(parse_address(address), u16::from_str_radix(port, 16).unwrap())
 }
 
 /// The kernel prints an address as 32-bit words in the machine's byte order.
