@@ -4,6 +4,7 @@ use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use procfs::FromBufReadSI;
 use procfs::net::TcpNetEntries;
@@ -16,11 +17,14 @@ use crate::target::process::{Process, numbered_entries};
 
 /// The state of a listening socket in `/proc/net/tcp`.
 const LISTEN: &str = "0A";
+/// A port whose queue of connections is empty at none of so many looks has lost its accepting thread.
+const LOOKS_AT_QUEUE: u32 = 5;
+const TIME_BETWEEN_LOOKS: Duration = Duration::from_millis(200);
 
 pub struct Listener {
     address: IpAddr,
     /// Connections that wait to be accepted.
-    pub queued: u32,
+    queued: u32,
 }
 
 impl Listener {
@@ -31,6 +35,17 @@ impl Listener {
     pub fn takes_loopback(&self) -> bool {
         self.is_loopback_only() || self.address.is_unspecified()
     }
+}
+
+/// Like [`listener`], but `None` if no thread accepts there any more, which shows only once a client has come.
+pub fn accepting_listener(process: &Process, port: u16) -> io::Result<Option<Listener>> {
+    for _ in 0..LOOKS_AT_QUEUE {
+        match listener(process, port)? {
+            Some(listener) if listener.queued > 0 => std::thread::sleep(TIME_BETWEEN_LOOKS),
+            found => return Ok(found),
+        }
+    }
+    Ok(None)
 }
 
 /// The process's own socket that listens on `port`.

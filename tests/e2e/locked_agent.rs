@@ -71,8 +71,10 @@ mod is_shared_taken_over_and_started_again {
 
         let mut third = polling(Tap::watching(&jvm));
         assert_eq!(jvm.only_port(), port);
-        jvm.jcmd("ManagementAgent.stop");
-        third.wait_for_log("is started again");
+
+        // The daemon's connection outlives the thread, so it is the newcomer who finds the port closed.
+        jvm.lose_accept_thread();
+        stacks(&jvm, "100ms").finish().succeeded();
         third.wait_for_polls(2);
         assert_ne!(jvm.agents_password(), password);
         third.stop();
@@ -81,7 +83,7 @@ mod is_shared_taken_over_and_started_again {
 
     on_each!(check {
         jdk8: "8", Parallel;
-        system: "system", G1;
+        jdk17: "17", G1;
     });
 }
 
@@ -139,15 +141,6 @@ fn the_room_that_it_took_is_not_held_against_the_next_start() {
         polling(Tap::watching(&jvm)).stop();
         jvm.assert_no_agent_is_left();
     }
-}
-
-#[test]
-fn jmx_returns_after_an_out_of_memory_error_has_ended_its_accept_thread() {
-    let mut jvm = Jvm::builder().collector(Collector::Serial).flags(&["-Xmx32m"]).start();
-    polling(Tap::watching(&jvm)).process.kill();
-    jvm.lose_accept_thread(jvm.only_port());
-    assert!(polling(Tap::watching(&jvm)).stop().contains("is started again"));
-    assert_eq!(jvm.ports(), []);
 }
 
 #[test]

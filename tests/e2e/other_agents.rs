@@ -4,7 +4,7 @@ use std::net::TcpListener;
 
 use crate::doctor::{doctor, verdict};
 use crate::locked_agent::polling;
-use crate::support::{Collector, Jdk, Jvm, Tap, on_each};
+use crate::support::{Collector, Jdk, Jvm, Tap, needs, on_each};
 
 /// The settings of a remote agent on a free loopback port, which asks for no password.
 fn remote_settings() -> Vec<String> {
@@ -27,16 +27,19 @@ fn assert_is_used_and_left(jvm: &mut Jvm) {
 
 #[test]
 fn the_local_agent_stays_counts_as_running_and_is_known_to_have_ended() {
-    let mut jvm = Jvm::builder().collector(Collector::Serial).flags(&["-Xmx32m"]).start();
+    let Some(jdk) = needs::jdk("17") else { return };
+    let mut jvm = Jvm::on(&jdk).start();
     assert!(verdict(&doctor(jvm.pid).args(&["--agent", "local"]).finish(), "jmx").contains("start the local agent"));
     polling(Tap::watching(&jvm).set("--agent", "local")).stop();
     assert!(verdict(&doctor(jvm.pid).finish(), "jmx").contains("the local agent runs"));
     assert_is_used_and_left(&mut jvm);
 
-    jvm.lose_accept_thread(jvm.only_port());
+    jvm.lose_accept_thread();
     let mut tap = Tap::watching(&jvm).start();
     tap.wait_for_problem("jmx", "agent_ended");
-    assert!(tap.stop().contains("Restart the JVM") && doctor(jvm.pid).finish().mentions("has closed its port"));
+    assert!(
+        tap.stop().contains("Restart the JVM") && doctor(jvm.pid).finish().mentions("no longer accepts connections")
+    );
     assert_eq!(jvm.ports(), []);
 }
 

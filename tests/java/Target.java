@@ -113,8 +113,8 @@ public final class Target {
             case "exec":
                 Exec.restart(words[1], Arrays.copyOfRange(words, 2, words.length));
                 break;
-            case "exhaust":
-                Exhaustion.hold();
+            case "end-accept-thread":
+                AcceptThread.end(Integer.parseInt(words[1]));
                 break;
             case "guard":
                 Guard.install();

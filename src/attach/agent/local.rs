@@ -29,10 +29,10 @@ pub fn published(target: &Target) -> Result<Option<Endpoint>, Problem> {
     address.map(|address| endpoint(target, address)).transpose()
 }
 
-/// Fails if the agent has closed its port. The JVM goes on giving its address all the same.
+/// Fails if the agent no longer accepts connections. The JVM goes on giving its address all the same.
 pub fn endpoint(target: &Target, address: String) -> Result<Endpoint, Problem> {
     if let Some(port) = port_of(&address)
-        && let Some(None) = optional(ports::listener(&target.process, port))?
+        && let Some(None) = optional(ports::accepting_listener(&target.process, port))?
     {
         return Err(Reason::AgentEnded.into());
     }

@@ -1,7 +1,6 @@
 //! Starting and stopping the locked agent, and telling whether it serves.
 
 use std::io;
-use std::time::Duration;
 
 use super::checks;
 use super::endpoint::{Endpoint, Password};
@@ -14,21 +13,11 @@ use crate::attach::preflight::{self, Step};
 use crate::problem::{Problem, Reason};
 use crate::target::Target;
 
-/// A port whose queue of connections is empty at none of so many looks has lost its accepting thread.
-const LOOKS_AT_QUEUE: u32 = 5;
-const TIME_BETWEEN_LOOKS: Duration = Duration::from_millis(200);
-
 /// The agent that the folder tells of, if it serves. No password is sent to a port that is not the JVM's own.
 pub fn serving(target: &Target, folder: &Folder) -> io::Result<Option<Endpoint>> {
     let Some((port, password)) = folder.port()?.zip(folder.password()?) else { return Ok(None) };
-    for _ in 0..LOOKS_AT_QUEUE {
-        match ports::listener(&target.process, port)?.filter(ports::Listener::is_loopback_only) {
-            None => break,
-            Some(listener) if listener.queued == 0 => return Ok(Some(Endpoint::locked(port, password))),
-            Some(_) => std::thread::sleep(TIME_BETWEEN_LOOKS),
-        }
-    }
-    Ok(None)
+    let listener = ports::accepting_listener(&target.process, port)?;
+    Ok(listener.filter(ports::Listener::is_loopback_only).map(|_| Endpoint::locked(port, password)))
 }
 
 #[derive(Default)]

@@ -4,7 +4,7 @@ use std::fs;
 use std::net::SocketAddr;
 
 use super::once::class_path;
-use super::{Jdk, Jvm, command, procfs, run, wait_until};
+use super::{Jdk, Jvm, command, procfs, run};
 
 impl Jvm {
     pub fn ports(&self) -> Vec<SocketAddr> {
@@ -42,12 +42,9 @@ impl Jvm {
         self.assert_unharmed();
     }
 
-    /// Keeps the heap full, and calls the port until the thread that accepts there has died and closed it.
-    pub fn lose_accept_thread(&mut self, port: SocketAddr) {
-        self.process.write_line("exhaust");
-        self.process.wait_for("a full heap", |process| process.stdout().contains("full\n").then_some(()));
-        wait_until("the port to close", || std::net::TcpStream::connect(("127.0.0.1", port.port())).is_err());
-        // An empty line ends `exhaust`, whose reply then comes.
-        self.send("");
+    /// See tests/java/AcceptThread.java.
+    pub fn lose_accept_thread(&mut self) {
+        self.send(&format!("end-accept-thread {}", self.only_port().port()));
+        assert_eq!(self.ports(), []);
     }
 }
