@@ -206,7 +206,7 @@ reasons! {
         "jvmtap keeps trying. The log has the error; look for a bean of the application's among the platform's."
     Refused Final "refused"
         "the JVM refused jvmtap's JMX call, by a serial filter or a security policy"
-        "Allow JMX in its `jdk.serialFilter` or its policy, or use `--mode passive`. A security manager that allows JMX may still refuse the locked agent's user: grant `JMXPrincipal \"jvmtap\"` its permissions, or use `--agent local`. jvmtap tries once for each JVM."
+        "Allow JMX in its `jdk.serialFilter` or its policy, or use `--mode passive`. A security manager that allows JMX may still refuse the locked agent's user: grant it the permissions that docs/security.md lists, or use `--agent local`. jvmtap tries once for each JVM."
     Stalled Fault "stalled"
         "the source has been busy for minutes with no result"
         "See whether the JVM is hung. If it is not, restart jvmtap."

@@ -2,6 +2,7 @@ package jvmtap;
 
 import java.io.ObjectInputFilter;
 import java.lang.reflect.Proxy;
+import java.security.Permission;
 import java.util.HashSet;
 
 /** The classes that a target's replies may hold: open types, JMX's and RMI's envelopes, and the JDK's exceptions. */
@@ -27,6 +28,10 @@ final class ReplyFilter implements ObjectInputFilter {
     /** Throwing refuses the reply just as REJECTED does, and can say what was refused. */
     @Override
     public Status checkInput(FilterInfo info) {
+        // A permission comes only inside the exception of a security manager that has denied it.
+        if (info.serialClass() != null && Permission.class.isAssignableFrom(info.serialClass())) {
+            throw new SecurityException("the security manager denied a " + info.serialClass().getName());
+        }
         Status status = judge(info);
         if (status == Status.REJECTED) {
             throw new IllegalStateException("the reply is too large, or holds a class that is not allowed: " + info.serialClass());

@@ -187,3 +187,23 @@ fn another_users_folder_is_left_alone_and_no_open_agent_stands_in() {
     assert_eq!((jvm.ports(), fs::read_dir(&folder).unwrap().count()), (vec![], 0));
     jvm.assert_unharmed();
 }
+
+/// The default policy lets the local agent's callers do anything, and a user who has logged in nothing.
+#[test]
+fn a_security_manager_refuses_its_user_until_the_policy_names_it() {
+    let Some(jdk) = needs::jdk("17") else { return };
+    let jvm = Jvm::on(&jdk).flags(&["-Djava.security.manager"]).start();
+    let mut tap = Tap::watching(&jvm).start();
+    tap.wait_for_problem("jmx", "refused");
+    assert!(tap.stop().contains("--agent local"));
+
+    let policy = tempfile::NamedTempFile::new().unwrap();
+    let grant = r#"grant principal javax.management.remote.JMXPrincipal "jvmtap" {
+        permission javax.management.MBeanPermission "*", "queryNames,getAttribute,invoke,addNotificationListener,removeNotificationListener";
+        permission java.lang.management.ManagementPermission "monitor";
+    };"#;
+    fs::write(&policy, grant).unwrap();
+    let flags = ["-Djava.security.manager", &format!("-Djava.security.policy={}", policy.path().display())];
+    let jvm = Jvm::on(&jdk).without_counters_file().flags(&flags).start();
+    Tap::watching(&jvm).start().wait_for_jmx();
+}

@@ -4,7 +4,7 @@ use std::net::TcpListener;
 
 use crate::doctor::{doctor, verdict};
 use crate::locked_agent::polling;
-use crate::support::{Collector, Jdk, Jvm, Tap, needs, on_each};
+use crate::support::{Collector, Jdk, Jvm, Tap, command, needs, on_each, run, scratch};
 
 /// The settings of a remote agent on a free loopback port, which asks for no password.
 fn remote_settings() -> Vec<String> {
@@ -48,6 +48,19 @@ fn an_agent_from_flags_is_used() {
     let flags: Vec<String> =
         remote_settings().iter().map(|setting| format!("-Dcom.sun.management.{setting}")).collect();
     assert_is_used_and_left(&mut Jvm::builder().flags(&flags.iter().map(String::as_str).collect::<Vec<_>>()).start());
+}
+
+/// A JVM starts that agent only after its Java agents, and this one's never returns.
+#[test]
+fn an_agent_that_flags_ask_for_is_waited_for() {
+    let folder = scratch();
+    std::fs::write(folder.path().join("manifest"), "Premain-Class: Target\n").unwrap();
+    run(command(Jdk::system().tool("jar")).current_dir(&folder).args(["cfm", "agent.jar", "manifest"]));
+    let java_agent = format!("-javaagent:{}/agent.jar", folder.path().display());
+    let jvm = Jvm::builder().flags(&[&java_agent, "-Dcom.sun.management.jmxremote"]).start();
+    let mut tap = Tap::watching(&jvm).start();
+    tap.wait_until("attaching", |scrape| scrape.is_up("attach"));
+    tap.assert_stays("it waits", |scrape| scrape.has_problem("jmx", "starting") && jvm.ports().is_empty());
 }
 
 mod a_remote_agent_from_jcmd_is_used_and_never_stopped {

@@ -32,6 +32,18 @@ pub fn may_start(target: &Target, listener: &mut Listener<'_>, room: Room) -> Re
     if has_room.is_err() && has_had_an_agent(target, listener)? { Ok(()) } else { has_room }
 }
 
+/// Fails while the JVM has yet to start an agent that its options ask for. It does so only after its `-javaagent`s have
+/// run, and would then take the place of a locked agent, so that a stop would end the application's.
+pub fn expects_no_agent(target: &Target) -> Result<(), Problem> {
+    if target.launch.asks_for_management_agent() && !target.has_settled() {
+        return Err(Reason::Starting.because("the JVM's options ask for a management agent"));
+    }
+    if target.launch.sets_property("com.sun.management.jmxremote.port") {
+        return Err(Reason::AgentTaken.because("its options ask for one, which has not started yet"));
+    }
+    Ok(())
+}
+
 fn has_had_an_agent(target: &Target, listener: &mut Listener<'_>) -> Result<bool, Problem> {
     if target.launch.sets_property(MARK_OF_AN_AGENT) {
         return Ok(false);

@@ -76,6 +76,9 @@ impl Agent {
         if let Some(address) = local::ask_address(listener)? {
             return local::endpoint(&self.attacher.target, address);
         }
+        if self.lease.is_some() {
+            checks::expects_no_agent(&self.attacher.target)?;
+        }
         checks::may_start(&self.attacher.target, listener, room)?;
         self.attacher.announce(Effect::LoadingAgent);
         match &self.lease {
@@ -135,10 +138,11 @@ pub fn dry_run(target: &Target, kind: AgentKind, attach: Result<Readiness, Probl
     }
     attach?;
     let own_port = locked_agent?.port;
-    if kind == AgentKind::Locked
-        && let Remote::Applications(endpoint) = remote::published(target, own_port)?
-    {
-        return endpoint.map(|_| Prospect::ApplicationsRemote);
+    if kind == AgentKind::Locked {
+        checks::expects_no_agent(target)?;
+        if let Remote::Applications(endpoint) = remote::published(target, own_port)? {
+            return endpoint.map(|_| Prospect::ApplicationsRemote);
+        }
     }
     let step = if remote::was_ever_published(target)? { Step::Connect } else { Step::StartAgent };
     preflight::check_runtime(target)?;
