@@ -98,8 +98,11 @@ fn check_agreement(builder: JvmBuilder, collector: Collector) {
         jvm.send(command);
     }
     let mut tap = Tap::watching(&jvm).passive().set("--top-threads", "1000").start();
-    let before =
-        tap.wait_until("allocation", |scrape| scrape.is_up("memory") && scrape.has(ALLOCATED)).value(ALLOCATED);
+    let before = wait_for("the main thread's allocation", || {
+        jvm.send("collect 1");
+        let scrape = tap.catch_up_with(&jvm);
+        scrape.find(ALLOCATED).filter(|_| scrape.with("pool", "main").has("jvm_thread_pool_allocated_bytes_total"))
+    });
     let counted_before = jvm.send("allocated")[0];
     jvm.send("allocate 400");
     check_threads(&mut jvm, &mut tap);

@@ -192,6 +192,13 @@ impl CountersFile {
         self.in_memory.as_ref().map_or(0, |range| range.start)
     }
 
+    /// A setting of the remote management agent that was started last. Each start has a number of its own.
+    pub fn remote_agent(&self, setting: &str) -> Option<String> {
+        let of_start =
+            |n: u32| self.index.text(&self.bytes, &format!("sun.management.JMXConnectorServer.{n}.{setting}"));
+        (0..).map_while(of_start).last().map(Into::into)
+    }
+
     fn refresh(&mut self) -> Result<(), Problem> {
         let start = self.start();
         if self.file.read_exact_at(&mut self.bytes, start).is_ok() && self.index.fits(&self.bytes) {
