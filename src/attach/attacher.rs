@@ -9,6 +9,8 @@ use parking_lot::{Mutex, MutexGuard};
 use rustix::fs::{Access, AtFlags, accessat};
 use rustix::process::Signal;
 
+use super::heap_gauge::HeapGauge;
+use super::heap_report::{self, HeapTotals};
 use super::preflight::{self, Step};
 use super::socket::{self, Reply, Socket};
 use super::trigger::{self, ANSWER_TIME, Trigger};
@@ -61,6 +63,7 @@ impl Failures {
 struct History {
     signals_sent: u32,
     dumps_requested: u32,
+    lacks_heap_info: bool,
     /// Whether the listener has failed to answer, and has answered nothing since.
     owes_answer: bool,
     unanswered_signals: Failures,
@@ -78,12 +81,45 @@ pub struct Attacher {
     /// Is told how attaching fares, and what it does to the JVM.
     report: Box<dyn Fn(Report) + Send + Sync>,
     history: Mutex<History>,
+    heap: Mutex<HeapGauge>,
 }
 
 impl Attacher {
     pub fn new(target: Arc<Target>, delay: Nanos, stop: Stop, report: impl Fn(Report) + Send + Sync + 'static) -> Self {
         let old_enough_at = target.jvm_started + delay;
-        Self { target, old_enough_at, stop, report: Box::new(report), history: Mutex::default() }
+        Self {
+            target,
+            old_enough_at,
+            stop,
+            report: Box::new(report),
+            history: Mutex::default(),
+            heap: Mutex::default(),
+        }
+    }
+
+    /// Lets it read the JVM's memory to see how full the heap is.
+    pub fn reading_memory(self, is_allowed: bool) -> Self {
+        Self { heap: Mutex::new(HeapGauge::new(is_allowed)), ..self }
+    }
+
+    /// Whether Java code that the JVM runs for jvmtap now might get an `OutOfMemoryError`. False where that cannot be
+    /// told. A `thorough` check also asks a listener that is running, if the JVM has no counters that can be read.
+    pub fn is_heap_nearly_full(&self, thorough: bool) -> bool {
+        let by_counters = self.heap.lock().is_nearly_full(&self.target, thorough);
+        let by_command = || self.heap_totals().ok()?.map(HeapTotals::is_nearly_full);
+        let may_ask = thorough && leftovers::has_own_socket(&self.target);
+        by_counters.or_else(|| may_ask.then(by_command)?) == Some(true)
+    }
+
+    /// The heap by `GC.heap_info`, which runs no Java code. `None` where the JVM lacks it, as early builds of JDK 8 do.
+    pub fn heap_totals(&self) -> Result<Option<HeapTotals>, Problem> {
+        if self.history.lock().lacks_heap_info {
+            return Ok(None);
+        }
+        let mut listener = self.open()?;
+        let heap = heap_report::read_heap(|command, argument| listener.command(command, argument))?;
+        listener.history.lacks_heap_info = heap.is_none();
+        Ok(heap)
     }
 
     /// Whether the JVM may be talked to now, in any way.
@@ -247,6 +283,10 @@ fn connect(attacher: &Attacher, history: &mut History) -> Result<UnixStream, Pro
             return Err(Reason::NoAnswer.into());
         }
         if let Some(trigger) = trigger {
+            // The listener's thread is an object in the heap.
+            if attacher.heap.lock().is_nearly_full(target, true) == Some(true) {
+                return Err(Reason::HeapFull.into());
+            }
             guard::may_signal(target, is_stale)?;
             return signal_and_wait(attacher, history, trigger);
         }

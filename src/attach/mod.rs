@@ -7,7 +7,7 @@ pub mod dump;
 #[cfg(test)]
 mod fake;
 mod guard;
-pub mod heap_guard;
+mod heap_gauge;
 pub mod heap_report;
 mod leftovers;
 mod ports;

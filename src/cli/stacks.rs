@@ -16,7 +16,7 @@ use crate::discovery::{Discovered, Scanner};
 use crate::export::{flame, profile};
 use crate::model::profile::Profile;
 use crate::model::{MILLISECOND, Nanos, SECOND, seconds};
-use crate::problem::Problem;
+use crate::problem::{Problem, Reason};
 use crate::source::jmx::{LocalPeer, Peer, Session, StackSampler, ThreadReader};
 use crate::stop::Stop;
 use crate::target::Target;
@@ -63,9 +63,10 @@ pub fn run(Arguments { process, duration, format, settings }: Arguments) -> anyh
         found.with_context(|| format!("{process} is no running HotSpot JVM; `jvmtap doctor` lists them"))?;
     let stop = Stop::on_signals()?;
     let peer = wait_for_peer(&target, &settings, &stop);
+    ensure!(!peer.is_heap_nearly_full(true), "cannot take stacks: {}", Reason::HeapFull.cause());
     let session = peer.connect(None).context("cannot take stacks")?;
 
-    let (profile, sampler, elapsed) = collect(&target, &session, duration, &stop)?;
+    let (profile, sampler, elapsed) = collect(&target, &peer, &session, duration, &stop)?;
     // The agent need not wait for a slow reader of the output.
     drop((session, peer));
     let output = match format {
@@ -107,11 +108,12 @@ fn wait_for_peer(target: &Arc<Target>, settings: &Settings, stop: &Stop) -> Loca
         eprintln!("Waiting {wait:.0?} for the JVM to be as old as --attach-delay.");
         stop.sleep(wait);
     }
-    LocalPeer::new(Arc::new(attacher), &settings.jmx_options())
+    LocalPeer::new(Arc::new(attacher.reading_memory(settings.read_memory)), &settings.jmx_options())
 }
 
 fn collect(
     target: &Target,
+    peer: &LocalPeer,
     session: &Session,
     duration: Duration,
     stop: &Stop,
@@ -126,6 +128,10 @@ fn collect(
     let (end, mut next_poll) = (start + clock::nanos(duration), start + POLL_PACE);
 
     let mut step = |now: Nanos| -> Result<(), Problem> {
+        if peer.is_heap_nearly_full(now >= next_poll) {
+            progress.set_message("waiting for room in the heap");
+            return Ok(());
+        }
         if now >= next_poll {
             session.take_cost()?;
             threads.poll(session, &tasks, POLL_ALLOWANCE)?;

@@ -59,14 +59,6 @@ pub fn as_bean_totals(collectors: &[(&'static str, CollectorCounters)], feature_
     collectors.iter().filter(|(label, _)| is_bean(label)).map(totals).collect()
 }
 
-/// Whether these totals lack the beans of concurrent cycles that go with them.
-pub fn lacks_cycles(collectors: &[CollectorTotals]) -> bool {
-    let has_cycles = |name: &str| name.starts_with("ZGC");
-    let names = || collectors.iter().map(|totals| &*totals.name);
-    // Beside CMS, the young collector's bean is the only one that the counters give.
-    (names().any(has_cycles) || collectors.len() < 2) && !names().any(is_cycle_bean)
-}
-
 /// Whether a bean's notifications are of concurrent cycles.
 pub fn is_cycle_bean(name: &str) -> bool {
     matches!(

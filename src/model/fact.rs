@@ -13,7 +13,7 @@ use super::status::Status;
 use super::threads::java_threads::{Deadlocked, JavaThreads};
 use super::timeline::Interruptions;
 use super::timeline::track::{Event, Period};
-use super::{Nanos, Tid, collectors};
+use super::{Nanos, Tid};
 use crate::problem::Problem;
 use crate::text::Text;
 
@@ -68,7 +68,6 @@ impl Fact {
     pub fn is_partial(&self) -> bool {
         match self {
             Self::Heap(heap) => heap.is_partial(),
-            Self::Collections { collectors, .. } => collectors::lacks_cycles(collectors),
             Self::Buffers(pools) => !pools.iter().any(|pool| &*pool.name == "mapped"),
             Self::JavaThreads(java) => java.unasked() > 0,
             _ => false,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::fact::Topic;
 use super::ranking::Source;
+use super::reading::CollectorTotals;
 use super::threads::java_threads::JavaThreads;
 use super::{Nanos, Tid};
 
@@ -18,6 +19,8 @@ pub struct Needs {
     pub runtime_tasks: Vec<Tid>,
     /// Threads whose full names are known, so that the kernel's are of no use.
     pub named_tasks: Arc<HashSet<Tid>>,
+    /// The collectors' beans whose totals a better source than JMX has.
+    pub counted_collectors: Arc<[CollectorTotals]>,
     /// The Java threads as their supplier last gave them.
     pub java_threads: Option<Arc<JavaThreads>>,
     /// When the log was last found to have fallen silent while pauses went on.

@@ -1,4 +1,4 @@
-//! Attaching as a source: thread names where the kernel has none, and a status that stays true.
+//! Attaching as a source: thread names where the kernel has none, the heap where no other source has it, and a status that stays true.
 
 use std::sync::Arc;
 
@@ -6,6 +6,7 @@ use super::interface::{ActiveSource, Reporter};
 use crate::attach::Attacher;
 use crate::clock;
 use crate::model::fact::{Fact, Report, Topic};
+use crate::model::memory::{MemoryArea, MemoryUsage};
 use crate::model::needs::Needs;
 use crate::model::ranking::Source;
 use crate::model::{Nanos, SECOND};
@@ -15,17 +16,31 @@ use crate::problem::Problem;
 const MAX_DUMPS: u32 = 2;
 /// Time between checks that attaching would still work.
 const RECHECK_PACE: Nanos = 60 * SECOND;
+/// Time between readings of the heap.
+const HEAP_PACE: Nanos = 5 * SECOND;
+/// Longer than a JMX call can hold up the thread that the two sources share.
+const HEAP_VALID_FOR: Nanos = 30 * SECOND;
 
 pub struct AttachSource {
     attacher: Arc<Attacher>,
     has_names: bool,
+    next_heap: Nanos,
     next_recheck: Nanos,
 }
 
 impl AttachSource {
     pub fn new(attacher: Arc<Attacher>) -> Self {
         let has_names = attacher.target.names_threads;
-        Self { attacher, has_names, next_recheck: clock::now() + RECHECK_PACE }
+        Self { attacher, has_names, next_heap: clock::now(), next_recheck: clock::now() + RECHECK_PACE }
+    }
+
+    fn read_heap(&self, report: Reporter<'_>) -> Result<(), Problem> {
+        if let Some(totals) = self.attacher.heap_totals()? {
+            let usage = MemoryUsage { used: Some(totals.used), max: Some(totals.max), ..MemoryUsage::default() };
+            let heap = MemoryArea { read_at: clock::now(), usage, pools: Vec::new() };
+            report(Report::facts(vec![Fact::Heap(Arc::new(heap))], clock::now() + HEAP_VALID_FOR));
+        }
+        Ok(())
     }
 }
 
@@ -37,10 +52,15 @@ impl ActiveSource for AttachSource {
             self.has_names = true;
             report(Report::facts(vec![Fact::ThreadNames(names)], clock::now() + RECHECK_PACE));
         }
+        let wants_heap = needs.wants(Source::Attach, Topic::Heap);
+        if wants_heap && clock::now() >= self.next_heap {
+            self.read_heap(report)?;
+            self.next_heap = clock::now() + HEAP_PACE;
+        }
         if clock::now() >= self.next_recheck {
             self.attacher.recheck();
             self.next_recheck = clock::now() + RECHECK_PACE;
         }
-        Ok(self.next_recheck)
+        Ok(if wants_heap { self.next_heap.min(self.next_recheck) } else { self.next_recheck })
     }
 }

@@ -20,7 +20,6 @@ use self::kernel::KernelSource;
 use self::memory::MemorySource;
 use self::perfdata::PerfdataSource;
 use crate::attach::Attacher;
-use crate::attach::heap_guard::HeapGuard;
 use crate::model::Nanos;
 use crate::model::fact::Report;
 use crate::model::ranking::Source;
@@ -70,12 +69,12 @@ pub fn passive(target: &Arc<Target>, options: &SourceOptions) -> io::Result<Pass
 pub fn active(target: &Arc<Target>, options: &SourceOptions, stop: &Stop, outbox: &Outbox) -> io::Result<Vec<Active>> {
     let attach_outbox = outbox.clone();
     let report = move |report: Report| _ = attach_outbox.send((Source::Attach, report));
-    let attacher = Arc::new(Attacher::new(target.clone(), options.attach_delay, stop.clone(), report));
+    let attacher = Attacher::new(target.clone(), options.attach_delay, stop.clone(), report);
+    let attacher = Arc::new(attacher.reading_memory(options.read_memory));
 
     let mut asking: Active = vec![(Source::Attach, Box::new(AttachSource::new(attacher.clone())))];
     if let Some(jmx) = &options.jmx {
-        let heap = HeapGuard::new(attacher.clone(), options.read_memory);
-        asking.push((Source::Jmx, Box::new(JmxSource::local(attacher.clone(), heap, jmx)?)));
+        asking.push((Source::Jmx, Box::new(JmxSource::local(attacher.clone(), jmx)?)));
     }
     let mut groups = vec![asking];
     if options.follow_log {

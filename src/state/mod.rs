@@ -191,6 +191,14 @@ impl JvmState {
             pause_totals: self.pauses.needs_totals(),
             runtime_tasks: self.threads.runtime_tids(),
             named_tasks: self.threads.named_tids(),
+            counted_collectors: match self.facts.best(Topic::Collections, now) {
+                Some(Fact::Collections { collectors, .. })
+                    if self.supplier(Topic::Collections, now) != Some(Source::Jmx) =>
+                {
+                    collectors.clone()
+                }
+                _ => Arc::default(),
+            },
             java_threads: best!(self.facts, JavaThreads, now),
             last_unlogged_pause: self.pauses.last_unlogged_pause(),
             notification_cpu: self.cpu.overhead().notifications,

@@ -41,7 +41,7 @@ fn polls_keep_to_the_budget_where_bulk_calls_are_quadratic() {
 
 #[test]
 fn costly_notifications_give_way_to_totals_and_no_pause_is_lost() {
-    let mut jvm = Jvm::builder().without_counters_file().flags(&["-Xmn4m"]).start();
+    let mut jvm = Jvm::builder().without_counters().flags(&["-Xmn4m"]).start();
     let mut tap = Tap::watching(&jvm).set("--overhead-budget", "0.5%").set("--jmx-interval", "1s").start();
     assert_eq!(tap.wait_for_polls(1).value(SUBSCRIBED), 1.0);
     tap.wait_until("it to unsubscribe", |scrape| {

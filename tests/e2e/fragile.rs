@@ -19,7 +19,9 @@ mod a_full_heap_gets_no_agent_until_it_has_room {
         jvm.send("fill 5");
         let mut tap = Tap::watching(&jvm).start();
         let scrape = tap.wait_for_problem("jmx", "short_of_memory");
-        assert!(scrape.is_up("attach") && scrape.has(GC_CPU));
+        assert!(scrape.has(GC_CPU) && scrape.has("jvm_heap_live_bytes"));
+        tap.wait_for_problem("attach", "short_of_memory");
+        jvm.assert_never_signalled();
         jvm.send("drop");
         tap.wait_for_polls(1);
         jvm.assert_unharmed();

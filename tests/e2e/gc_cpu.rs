@@ -120,7 +120,7 @@ fn leaves_out_native_threads_that_run_through_pauses() {
 #[test]
 fn is_accurate_without_a_counters_file() {
     for collector in [Collector::Serial, Collector::G1] {
-        let mut jvm = Jvm::builder().collector(collector).without_counters_file().start();
+        let mut jvm = Jvm::builder().collector(collector).without_counters().start();
         let mut tap = Tap::watching(&jvm).start();
         tap.wait_for_polls(1);
         jvm.exercise_gc();

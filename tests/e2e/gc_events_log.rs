@@ -92,7 +92,7 @@ mod feeds_the_pause_histogram {
     }
 
     fn check_counts_as_the_beans(collector: Collector, [young, full]: [&str; 2]) {
-        for builder in [Jvm::builder(), Jvm::builder().without_counters_file()] {
+        for builder in [Jvm::builder(), Jvm::builder().without_counters()] {
             // So small a heap must soon grow, which under Serial takes a full collection.
             let mut jvm = builder.collector(collector).flags(&["-Xms16m"]).start();
             jvm.send("allocate 50");

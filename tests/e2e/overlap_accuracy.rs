@@ -23,10 +23,12 @@ fn scattered(period: &Range<u64>) -> impl Iterator<Item = Range<u64>> {
     })
 }
 
-fn check_accuracy(builder: JvmBuilder, gc_events: &str, tolerance_millis: f64) {
+fn check_accuracy(builder: JvmBuilder, mode: &str, gc_events: &str, tolerance_millis: f64) {
     let log = GcLog::new();
     let mut jvm = builder.flags(&[&log.flag(), "-Xms256m", "-Xmn16m"]).start();
-    let relay = Relay::start(Tap::watching(&jvm).set("--jmx-interval", "30s").set("--gc-events", gc_events));
+    let relay = Relay::start(
+        Tap::watching(&jvm).set("--mode", mode).set("--jmx-interval", "30s").set("--gc-events", gc_events),
+    );
     relay.wait_for_timeline(&jvm, if gc_events == "log" { SAFEPOINT_TIME } else { PAUSE_TIME });
     let period = timed(|| jvm.send("cache 200"));
 
@@ -65,7 +67,7 @@ mod from_the_counters_file {
     use super::*;
 
     fn check(jdk: &Jdk, collector: Collector) {
-        check_accuracy(Jvm::on(jdk).collector(collector), "auto", 2.0);
+        check_accuracy(Jvm::on(jdk).collector(collector), "attach", "auto", 2.0);
     }
 
     on_each!(check {
@@ -78,11 +80,25 @@ mod from_the_counters_file {
     });
 }
 
+mod from_memory_in_passive_mode {
+    use super::*;
+
+    fn check(jdk: &Jdk, collector: Collector) {
+        check_accuracy(Jvm::on(jdk).collector(collector).without_counters_file(), "passive", "auto", 2.0);
+    }
+
+    on_each!(check {
+        jdk11_parallel: "11", Parallel;
+        jdk17_g1: "17", G1;
+        jdk25_serial: "25", Serial;
+    });
+}
+
 mod from_notifications {
     use super::*;
 
     fn check(jdk: &Jdk, collector: Collector) {
-        check_accuracy(Jvm::on(jdk).collector(collector).without_counters_file(), "auto", 5.0);
+        check_accuracy(Jvm::on(jdk).collector(collector).without_counters(), "attach", "auto", 5.0);
     }
 
     on_each!(check {
@@ -96,7 +112,7 @@ mod from_the_log {
     use super::*;
 
     fn check(jdk: &Jdk, collector: Collector) {
-        check_accuracy(Jvm::on(jdk).collector(collector).without_counters_file(), "log", 2.0);
+        check_accuracy(Jvm::on(jdk).collector(collector).without_counters(), "attach", "log", 2.0);
     }
 
     on_each!(check {

@@ -43,8 +43,8 @@ mod concurrent_time_is_no_pause {
         assert!(attributes.int(PAUSE_COUNT) >= CYCLES || !attributes.bool(EXACT), "{attributes:?}");
     }
 
-    fn without_counters_file(jdk: &Jdk, collector: Collector) {
-        let attributes = check_holds_only_pauses(Jvm::on(jdk).collector(collector).without_counters_file());
+    fn without_counters(jdk: &Jdk, collector: Collector) {
+        let attributes = check_holds_only_pauses(Jvm::on(jdk).collector(collector).without_counters());
         assert!(attributes.int(PAUSE_COUNT) >= CYCLES, "{attributes:?}");
     }
 
@@ -58,10 +58,10 @@ mod concurrent_time_is_no_pause {
         jdk25_shenandoah: "25", Shenandoah;
     });
 
-    on_each!(without_counters_file {
-        jdk17_zgc_without_counters_file: "17", Z;
-        jdk25_zgc_without_counters_file: "25", Z;
-        jdk21_shenandoah_without_counters_file: "21", Shenandoah;
+    on_each!(without_counters {
+        jdk17_zgc_without_counters: "17", Z;
+        jdk25_zgc_without_counters: "25", Z;
+        jdk21_shenandoah_without_counters: "21", Shenandoah;
     });
 }
 
@@ -70,7 +70,7 @@ mod notifications_that_miss_pauses_are_inexact {
     use super::*;
 
     fn check(jdk: &Jdk, collector: Collector) {
-        let attributes = check_holds_only_pauses(Jvm::on(jdk).collector(collector).without_counters_file());
+        let attributes = check_holds_only_pauses(Jvm::on(jdk).collector(collector).without_counters());
         assert!(!attributes.bool(EXACT));
     }
 
@@ -86,14 +86,14 @@ mod notifications_that_miss_pauses_are_inexact {
 #[test]
 fn zgc_on_jdk_11_tells_of_no_pauses_so_spans_get_only_cpu_time() {
     let Some(jdk) = needs::jdk("11") else { return };
-    for builder in [Jvm::on(&jdk), Jvm::on(&jdk).without_counters_file()] {
+    for builder in [Jvm::on(&jdk), Jvm::on(&jdk).without_counters()] {
         assert_eq!(span_over_cycles(builder.collector(Collector::Z), CPU_TIME).0.overlap_keys(), [CPU_TIME]);
     }
 }
 
 #[test]
 fn with_neither_counters_nor_jmx_spans_get_only_cpu_time() {
-    let mut jvm = Jvm::builder().without_counters_file().start();
+    let mut jvm = Jvm::builder().without_counters().start();
     let relay = Relay::start(Tap::watching(&jvm).passive());
     relay.wait_for_timeline(&jvm, CPU_TIME);
     let period = timed(|| jvm.send("collect 2"));
@@ -124,7 +124,7 @@ fn pauses_that_sampling_missed_still_count_but_are_not_exact() {
 #[test]
 fn past_the_overhead_budget_pauses_come_from_totals_and_are_not_exact() {
     // Parallel's notifications are exact on every JDK, so only the budget can make these pauses inexact.
-    let mut jvm = Jvm::builder().collector(Collector::Parallel).without_counters_file().flags(&["-Xmn4m"]).start();
+    let mut jvm = Jvm::builder().collector(Collector::Parallel).without_counters().flags(&["-Xmn4m"]).start();
     let mut relay = Relay::start(Tap::watching(&jvm).set("--overhead-budget", "0.5%"));
     relay.wait_for_timeline(&jvm, PAUSE_TIME);
     relay.tap.wait_until("notifications to be given up", |scrape| {

@@ -59,7 +59,7 @@ fn runs_passively_without_a_java_runtime() {
 #[test]
 fn a_thread_that_is_named_like_another_collectors_is_the_applications() {
     let mut jvm = Jvm::builder().start();
-    let mut tap = Tap::watching(&jvm).passive().start();
+    let mut tap = Tap::watching(&jvm).passive().without_reading_memory().start();
     jvm.send_words(&["work", "Concurrent Market Feed", "1000", "0"]);
     tap.wait_until("its CPU", |scrape| {
         scrape.with("pool", "Concurrent Mark*").sum("jvm_thread_pool_cpu_seconds_total") > 0.99

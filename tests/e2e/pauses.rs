@@ -36,8 +36,8 @@ mod cycles_are_not_pauses {
         check_cycles_are_not_pauses(Jvm::on(jdk), collector);
     }
 
-    fn without_counters_file(jdk: &Jdk, collector: Collector) {
-        check_cycles_are_not_pauses(Jvm::on(jdk).without_counters_file(), collector);
+    fn without_counters(jdk: &Jdk, collector: Collector) {
+        check_cycles_are_not_pauses(Jvm::on(jdk).without_counters(), collector);
     }
 
     macro_rules! on_each_collector_with_cycles {
@@ -68,7 +68,7 @@ mod cycles_are_not_pauses {
         )+};
     }
 
-    on_each_collector_with_cycles!(with_counters_file, without_counters_file);
+    on_each_collector_with_cycles!(with_counters_file, without_counters);
 }
 
 /// Serial does nothing but pause, so its beans are an exact reference.
@@ -98,12 +98,12 @@ fn counts_every_pause_since_the_jvm_started() {
 
 #[test]
 fn counts_every_pause_without_a_counters_file() {
-    check_matches_the_collectors(Jvm::builder().without_counters_file());
+    check_matches_the_collectors(Jvm::builder().without_counters());
 }
 
 #[test]
 fn exports_an_unknown_collector_but_not_as_pauses() {
-    for builder in [Jvm::builder(), Jvm::builder().without_counters_file()] {
+    for builder in [Jvm::builder(), Jvm::builder().without_counters()] {
         let mut jvm = builder.start();
         jvm.send_words(&["add-collector", "Future Collector", "7", "1250"]);
         let scrape = Tap::watching(&jvm).start().wait_for_polls(2).with("gc", "Future Collector");

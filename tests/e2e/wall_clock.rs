@@ -76,5 +76,5 @@ fn spans_and_overlap_follow_steps_with_the_counters_file() {
 
 #[test]
 fn spans_and_overlap_follow_steps_with_notifications() {
-    check_follows_steps(Jvm::builder().without_counters_file());
+    check_follows_steps(Jvm::builder().without_counters());
 }

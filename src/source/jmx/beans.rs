@@ -149,9 +149,14 @@ impl BeanReader {
     }
 
     pub fn read_collectors(&self, session: &Session) -> Result<Collections, Problem> {
+        self.read_collectors_but(session, &[])
+    }
+
+    pub fn read_collectors_but(&self, session: &Session, known: &[CollectorTotals]) -> Result<Collections, Problem> {
         let asked_at = session.now();
         let mut collectors = Vec::new();
-        for (name, bean) in &self.collectors {
+        for (name, bean) in self.collectors.iter().filter(|(name, _)| !known.iter().any(|totals| totals.name == **name))
+        {
             let totals: Attributes = session.attributes(bean, "CollectionCount,CollectionTime")?;
             if let (Some(count), Some(time)) = (totals.collection_count.0, totals.collection_time.millis_as_nanos()) {
                 collectors.push(CollectorTotals { name: name.clone(), count, time });

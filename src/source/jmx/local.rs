@@ -38,7 +38,7 @@ impl Peer for LocalPeer {
             self.attacher.may_disturb()?;
             Bridge::get(self.java_home.as_deref())
         };
-        let bridge = prepare().inspect_err(|problem| self.attacher.explain_unused(problem))?;
+        let bridge = prepare().inspect_err(|problem| self.explain_unused(problem))?;
         let known = self.last_endpoint.lock().take().filter(|last| Some(&last.address) == address.as_ref());
         let endpoint = known.map_or_else(|| self.agent.endpoint(), Ok)?;
         let session = Session::log_in(Box::new(bridge), clock::monotonic(), &endpoint);
@@ -51,6 +51,14 @@ impl Peer for LocalPeer {
 
     fn is_stopped(&self) -> bool {
         self.attacher.target.is_stopped() == Some(true)
+    }
+
+    fn is_heap_nearly_full(&self, thorough: bool) -> bool {
+        self.attacher.is_heap_nearly_full(thorough)
+    }
+
+    fn explain_unused(&self, problem: &Problem) {
+        self.attacher.explain_unused(problem);
     }
 
     fn stack_sampler(&self) -> StackSampler {

@@ -24,5 +24,9 @@ pub trait Peer: Send {
     /// `address` is that of a session which has just ended without a fault.
     fn connect(&self, address: Option<String>) -> Result<Session, Problem>;
     fn is_stopped(&self) -> bool;
+    /// See [`Attacher::is_heap_nearly_full`](crate::attach::Attacher::is_heap_nearly_full).
+    fn is_heap_nearly_full(&self, thorough: bool) -> bool;
+    /// Gives `problem` as the reason why nothing has attached, unless something has tried.
+    fn explain_unused(&self, problem: &Problem);
     fn stack_sampler(&self) -> StackSampler;
 }

@@ -15,7 +15,6 @@ use super::session::Session;
 use super::stacks::StackSampler;
 use super::threads::{self, ThreadReader};
 use crate::attach::Attacher;
-use crate::attach::heap_guard::{HeapCheck, HeapGuard};
 use crate::clock::{self, SharedClock};
 use crate::model::fact::{Effect, Fact, Polling, Report, Topic};
 use crate::model::needs::Needs;
@@ -58,7 +57,6 @@ struct Connection {
 
 pub struct JmxSource {
     peer: Box<dyn Peer>,
-    heap: Box<dyn HeapCheck>,
     clock: SharedClock,
     tasks: Tasks,
     feeds_timeline: bool,
@@ -72,22 +70,15 @@ pub struct JmxSource {
 }
 
 impl JmxSource {
-    pub fn local(attacher: Arc<Attacher>, heap: HeapGuard, options: &JmxOptions) -> io::Result<Self> {
+    pub fn local(attacher: Arc<Attacher>, options: &JmxOptions) -> io::Result<Self> {
         let tasks = Tasks::open(&attacher.target.process)?;
-        Ok(Self::new(Box::new(LocalPeer::new(attacher, options)), Box::new(heap), tasks, clock::monotonic(), options))
+        Ok(Self::new(Box::new(LocalPeer::new(attacher, options)), tasks, clock::monotonic(), options))
     }
 
-    pub fn new(
-        peer: Box<dyn Peer>,
-        heap: Box<dyn HeapCheck>,
-        tasks: Tasks,
-        clock: SharedClock,
-        options: &JmxOptions,
-    ) -> Self {
+    pub fn new(peer: Box<dyn Peer>, tasks: Tasks, clock: SharedClock, options: &JmxOptions) -> Self {
         let now = clock.now();
         Self {
             peer,
-            heap,
             clock,
             tasks,
             feeds_timeline: options.feeds_timeline,
@@ -169,18 +160,16 @@ impl JmxSource {
         let session = &connection.session;
         let mut facts = Vec::new();
         let thread_counts = self.poll_threads(session, needs, &mut facts)?;
-        let needs_totals = needs.wants(Source::Jmx, Topic::Collections) || needs.wants(Source::Jmx, Topic::Pauses);
-        if needs_totals
-            || needs.pause_totals
-            || connection.subscription.is_some()
-            || self.notifications.is_backing_off()
-        {
+        let counts_pauses = needs.wants(Source::Jmx, Topic::Pauses) || needs.pause_totals;
+        if counts_pauses || connection.subscription.is_some() || self.notifications.is_backing_off() {
             let collections = connection.beans.read_collectors(session)?;
             self.notifications.note_collections(collections.count(), collections.read_at);
             facts.push(collections.as_totals());
             if totals == PollTotals::Always || !connection.is_subscribed_to_pauses() {
                 facts.extend(collections.as_pauses());
             }
+        } else {
+            facts.push(connection.beans.read_collectors_but(session, &needs.counted_collectors)?.as_totals());
         }
         facts.extend(connection.beans.read(session, needs, thread_counts)?);
         connection.stood_in_for = stand_in_topics(needs).collect();
@@ -220,18 +209,17 @@ impl JmxSource {
     /// want of memory stays broken for the application too. The session stays open, since closing it runs Java code.
     fn hold(&mut self, needs: &Needs, report: Reporter<'_>) -> Option<Nanos> {
         let now = self.clock.now();
-        let is_poll_due = self.connection.as_ref().map(|connection| now >= self.next_poll(connection, needs));
-        // Connecting makes a check of its own over attach.
-        let is_full =
-            self.heap.is_nearly_full(is_poll_due == Some(true) || (is_poll_due.is_some() && self.held_since.is_some()));
-        let held_since = self.held_since.take().unwrap_or(now);
-        if !is_full {
+        let is_poll_due = self.connection.as_ref().is_none_or(|connection| now >= self.next_poll(connection, needs));
+        if !self.peer.is_heap_nearly_full(is_poll_due || self.held_since.is_some()) {
+            self.held_since = None;
             return None;
         }
-        self.held_since = Some(held_since);
-        if now >= held_since + LONGEST_QUIET_HOLD || self.connection.is_none() {
+        if now >= *self.held_since.get_or_insert(now) + LONGEST_QUIET_HOLD {
             report(Report::down(Reason::HeapFull));
-            self.connection.iter_mut().for_each(|connection| connection.has_lost_its_facts = true);
+            match &mut self.connection {
+                Some(connection) => connection.has_lost_its_facts = true,
+                None => self.peer.explain_unused(&Reason::HeapFull.into()),
+            }
         }
         Some(now + HOLD_PACE)
     }
@@ -343,6 +331,14 @@ impl ActiveSource for JmxSource {
         let next_fetch = self.fetch_notifications(&mut connection, next_work, needs, report)?;
         self.connection = Some(connection);
         Ok(next_fetch.map_or(next_work, |next_fetch| next_fetch.min(next_work)))
+    }
+}
+
+impl Drop for JmxSource {
+    fn drop(&mut self) {
+        if let Some(connection) = self.connection.as_ref().filter(|_| self.peer.is_heap_nearly_full(false)) {
+            connection.session.abandon();
+        }
     }
 }
 

@@ -79,6 +79,11 @@ impl Session {
         Ok(session)
     }
 
+    /// Makes it close with no last call to the JVM.
+    pub fn abandon(&self) {
+        self.answers.set(false);
+    }
+
     pub fn now(&self) -> Nanos {
         self.clock.now()
     }

@@ -11,11 +11,11 @@ use super::poller::JmxSource;
 use super::session::{Session, Transport};
 use super::stacks::StackSampler;
 use crate::attach::agent::AgentKind;
-use crate::attach::heap_guard::HeapCheck;
 use crate::clock::{Clock, FakeClock};
 use crate::model::fact::{Effect, Fact, Polling, Report, SeenPauses, Topic};
 use crate::model::needs::Needs;
 use crate::model::ranking::Source;
+use crate::model::reading::CollectorTotals;
 use crate::model::status::Status;
 use crate::model::threads::java_threads::JavaThreads;
 use crate::model::{MILLISECOND, Nanos, SECOND};
@@ -106,14 +106,14 @@ impl Peer for FakeJvm {
         self.behaviour.lock().is_stopped
     }
 
+    fn is_heap_nearly_full(&self, _: bool) -> bool {
+        self.behaviour.lock().is_heap_full
+    }
+
+    fn explain_unused(&self, _: &Problem) {}
+
     fn stack_sampler(&self) -> StackSampler {
         panic!("no test asks for stacks")
-    }
-}
-
-impl HeapCheck for FakeJvm {
-    fn is_nearly_full(&mut self, _: bool) -> bool {
-        self.behaviour.lock().is_heap_full
     }
 }
 
@@ -135,7 +135,7 @@ impl Polled {
             java_home: None,
             agent: AgentKind::Locked,
         };
-        let source = JmxSource::new(Box::new(jvm.clone()), Box::new(jvm.clone()), tasks, jvm.clock.clone(), &options);
+        let source = JmxSource::new(Box::new(jvm.clone()), tasks, jvm.clock.clone(), &options);
         Self { jvm, source, needs: Needs::default(), reports: RefCell::default() }
     }
 
@@ -294,12 +294,14 @@ fn a_poll_leaves_out_what_other_sources_have_and_comes_forward_when_they_fail() 
     };
     let mut known = JavaThreads::default();
     known.lock_waiters = vec![7, 9];
+    polled.needs.counted_collectors = [CollectorTotals { name: "Copy".into(), count: 0, time: 0 }].into();
     polled.needs.java_threads = Some(Arc::new(known));
     polled.run_until(10 * SECOND);
     assert_eq!(asked(&polled), [true, false, false, true], "the first poll reads the heap's initial sizes");
     polled.run_until(70 * SECOND);
     assert_eq!(asked(&polled), [false, false, false, true]);
 
+    polled.needs.counted_collectors = Arc::default();
     polled.needs.topics.extend([Topic::Heap, Topic::Collections, Topic::JavaThreads].map(|topic| (Source::Jmx, topic)));
     polled.run_until(71 * SECOND);
     assert_eq!(asked(&polled)[..3], [true; 3]);

@@ -34,6 +34,11 @@ impl JvmBuilder {
         self.flags(&["-XX:+PerfDisableSharedMem"])
     }
 
+    /// It has none in its memory either, so that pauses must come from JMX.
+    pub fn without_counters(self) -> Self {
+        self.flags(&["-XX:-UsePerfData"])
+    }
+
     pub fn env(mut self, key: &str, value: &str) -> Self {
         self.variables.push((key.to_owned(), value.to_owned()));
         self

@@ -54,6 +54,10 @@ impl TapBuilder {
         self.set("--mode", "passive")
     }
 
+    pub fn without_reading_memory(self) -> Self {
+        self.set("--read-memory", "false")
+    }
+
     pub fn env(mut self, key: &str, value: &str) -> Self {
         self.variables.push((key.to_owned(), value.to_owned()));
         self
