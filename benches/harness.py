@@ -1,4 +1,4 @@
-"""What the peer benchmark and the soak run share. Every figure is read from the kernel, not from jvmtap."""
+"""What the benchmarks in Python share. Every figure is read from the kernel, not from jvmtap."""
 
 import os
 import re
@@ -28,9 +28,9 @@ def build_jvmtap() -> Path:
     return Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "release/jvmtap"
 
 
-def compile_workload(classes: Path) -> None:
+def compile_java(name: str, classes: Path) -> None:
     javac = [str(jdk(17) / "bin/javac"), "--release", "8", "-Xlint:all,-options", "-Werror", "-d", str(classes)]
-    subprocess.run([*javac, str(ROOT / "benches/java/Workload.java")], check=True)
+    subprocess.run([*javac, str(ROOT / f"benches/java/{name}.java")], check=True)
 
 
 def free_port() -> int:

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from harness import build_jvmtap, compile_workload, otlp_sink, wait_until
+from harness import build_jvmtap, compile_java, otlp_sink, wait_until
 from peer_cells import (
     AS_FRESH,
     ATTACH,
@@ -163,7 +163,7 @@ def main() -> None:
     rows = [[Cell(workload, tool) for tool in [*tools, *extra]] for workload, tools in chosen]
     with tempfile.TemporaryDirectory(prefix="jvmtap-peers-") as folder, otlp_sink() as sink:
         setup = Setup((arguments.jvmtap or build_jvmtap()).resolve(), baseline, Path(folder), sink)
-        compile_workload(setup.folder)
+        compile_java("Workload", setup.folder)
         for batch in batches(rows):
             print(f"measuring {len(batch)} of {sum(map(len, rows))} set-ups", file=sys.stderr, flush=True)
             measure(batch, setup, arguments.warm_up, arguments.seconds)

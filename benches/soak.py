@@ -18,7 +18,7 @@ import uuid
 from collections import Counter
 from pathlib import Path
 
-from harness import TOOLS, Process, answers, build_jvmtap, compile_workload, free_port, jdk, series, wait_until
+from harness import TOOLS, Process, answers, build_jvmtap, compile_java, free_port, jdk, series, wait_until
 
 SCRAPES_A_SECOND = 200
 CHECK_EVERY = 20
@@ -176,7 +176,7 @@ def main() -> None:
     parser.add_argument("--jvmtap", type=Path, help="a binary to use, in place of building one")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="jvmtap-soak-") as folder:
-        compile_workload(Path(folder))
+        compile_java("Workload", Path(folder))
         soak = Soak(Path(folder))
         soak.run((arguments.jvmtap or build_jvmtap()).resolve(), arguments.minutes)
     soak.report()

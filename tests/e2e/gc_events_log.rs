@@ -180,6 +180,19 @@ fn is_switched_off_and_its_files_are_gone_after_sigterm() {
 }
 
 #[test]
+fn is_switched_on_again_when_something_else_has_switched_it_off() {
+    let mut jvm = Jvm::builder().start();
+    let mut following = Following::start(&jvm);
+    run(command(jvm.jdk.tool("jcmd")).args([&jvm.pid.to_string(), "VM.log", "disable"]));
+    wait_until("jvmtap to notice", || {
+        jvm.send("collect 1");
+        following.0.tap.log().contains("pauses no longer reach it")
+    });
+    wait_until("the log", || is_logging(&jvm));
+    following.0.tap.wait_for_every_pause(&mut jvm, "G1 Old Generation");
+}
+
+#[test]
 fn takes_over_from_a_jvmtap_that_was_killed() {
     let mut jvm = Jvm::builder().start();
     Following::start(&jvm).0.tap.process.kill();

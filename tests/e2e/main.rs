@@ -24,6 +24,7 @@ mod http;
 mod isolation;
 mod keep_alive;
 mod locked_agent;
+mod memory_source;
 mod other_agents;
 mod otlp_agent;
 mod otlp_export;

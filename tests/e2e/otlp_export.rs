@@ -34,6 +34,7 @@ fn a_window_is_a_trace_with_its_pauses_and_busiest_threads() {
     jvm.send("work a-thread-with-a-long-name 900 0");
 
     let pause = wait_for_span(&sink, "jvm.gc.pause", |pause| period.contains(&pause.period().end));
+    assert_eq!(pause.attributes.text("jvm.gc.cause"), "System.gc()");
     let is_busy = |thread: &ReceivedSpan| thread.attributes.text("thread.name") == "a-thread-with-a-long-name";
     let thread = wait_for_span(&sink, "jvm.thread", is_busy);
     assert!(thread.attributes.has(PAUSE_TIME));

@@ -59,6 +59,26 @@ mod a_jvm_that_execs_another_is_replaced_by_it {
     }
 }
 
+/// The JVM counts on from whatever is written there, so its counters soon look right again.
+#[test]
+fn counters_whose_values_were_changed_are_never_believed_again() {
+    let mut jvm = Jvm::builder().collector(Collector::Serial).start();
+    jvm.send("collect 3");
+    let mut tap = Tap::watching(&jvm).start();
+    tap.wait_for_every_pause(&mut jvm, FULL);
+
+    let path = jvm.files.counters_file().unwrap();
+    let (bytes, name) = (std::fs::read(&path).unwrap(), b"sun.gc.collector.1.invocations\0");
+    let value = (bytes.windows(name.len()).position(|found| found == name).unwrap() + name.len()).next_multiple_of(8);
+    File::options().write(true).open(&path).unwrap().write_all_at(&0u64.to_ne_bytes(), value as u64).unwrap();
+    tap.wait_for_problem("perfdata", "invalid_counters_file");
+    jvm.send("collect 6");
+    tap.wait_for_every_pause(&mut jvm, FULL);
+    tap.assert_stays("the counters are not believed", |scrape| {
+        !scrape.is_up("perfdata") && scrape.has_problem("memory", "invalid_counters_file")
+    });
+}
+
 /// No poll comes after the first, so only notifications can tell of the pauses while the file is damaged.
 #[test]
 fn jmx_counts_the_pauses_for_as_long_as_the_counters_file_is_damaged() {
