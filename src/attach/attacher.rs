@@ -20,6 +20,7 @@ use crate::model::{Nanos, SECOND, Tid};
 use crate::problem::{Problem, Reason, optional};
 use crate::stop::Stop;
 use crate::target::Target;
+use crate::target::process::Process;
 use crate::target::tasks::Tasks;
 use crate::text::Text;
 
@@ -185,10 +186,7 @@ impl Listener<'_> {
         let process = &self.attacher.target.process;
         let mut named = Vec::new();
         for tid in Tasks::open(process)?.list()? {
-            // A thread that has ended meanwhile has no status.
-            let status = optional(process.status(&format!("task/{tid}/status")))?;
-            let inner_tid = status.and_then(|status| status.nspid?.last().copied());
-            if let Some(name) = inner_tid.and_then(|inner_tid| names.remove(&inner_tid)) {
+            if let Some(name) = inner_tid(process, tid)?.and_then(|inner_tid| names.remove(&inner_tid)) {
                 named.push((tid, name));
             }
         }
@@ -222,6 +220,12 @@ impl Listener<'_> {
         }
         socket::read_reply(stream).map_err(socket::failed)
     }
+}
+
+/// A thread's id in the JVM's own pid namespace. `None` if it has ended.
+fn inner_tid(process: &Process, tid: Tid) -> io::Result<Option<Tid>> {
+    let status = optional(process.status(&format!("task/{tid}/status")))?;
+    Ok(status.and_then(|status| status.nspid?.last().copied()))
 }
 
 /// Connects to the socket, and has the JVM open one if it has none. Must run with the target's ids.
@@ -343,7 +347,7 @@ fn a_failure_is_repeated_ever_more_seldom() {
 
 #[cfg(test)]
 mod tests {
-    use super::super::fake::FakeJvm;
+    use super::super::fake::{self, FakeJvm};
     use super::*;
 
     fn last_reason(attacher: &Attacher) -> Option<Reason> {
@@ -370,6 +374,13 @@ mod tests {
         let jvm = FakeJvm::answering(|_| Some(String::new()));
         let _silent = UnixStream::connect(socket::path(&jvm.target)).unwrap();
         assert_eq!(send_without_signal(&jvm.target, "VM.version"), Err(Reason::ListenerBusy.into()));
+    }
+
+    #[test]
+    fn a_shortage_of_descriptors_is_not_taken_for_a_thread_that_has_ended() {
+        let process = fake::target().process;
+        assert_eq!(inner_tid(&process, Tid::MAX).unwrap(), None);
+        fake::without_descriptors(|| assert!(inner_tid(&process, process.pid).is_err()));
     }
 
     #[test]

@@ -5,6 +5,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::attacher::Attacher;
 use super::socket;
@@ -41,6 +42,22 @@ pub fn target() -> Target {
         launch: Default::default(),
         process,
     }
+}
+
+/// Runs `check` while no file can be opened. That limit is the whole process's, so the calling test is run again in a
+/// process of its own, and `check` only there.
+pub fn without_descriptors(check: impl FnOnce()) {
+    if std::env::var_os("RUNS_ALONE").is_some() {
+        let limit = getrlimit(Resource::Nofile);
+        setrlimit(Resource::Nofile, Rlimit { current: Some(0), ..limit }).unwrap();
+        check();
+        return setrlimit(Resource::Nofile, limit).unwrap();
+    }
+    let test = std::thread::current().name().unwrap().to_owned();
+    let mut alone = std::process::Command::new(std::env::current_exe().unwrap());
+    let output = alone.args(["--exact", &test]).env("RUNS_ALONE", "1").output().unwrap();
+    let report = String::from_utf8_lossy(&output.stdout);
+    assert!(report.contains("1 passed"), "{report}");
 }
 
 impl FakeJvm {

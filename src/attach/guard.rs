@@ -101,29 +101,14 @@ fn is_listening(target: &Target) -> io::Result<bool> {
 
 #[cfg(test)]
 mod tests {
-    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-
     use super::super::fake;
     use super::*;
 
     #[test]
     fn only_a_jvm_that_is_seen_to_run_is_signalled() {
-        // The limit on descriptors is the whole process's, so the test runs again in one of its own.
-        if std::env::var_os("RUNS_ALONE").is_none() {
-            let name = std::thread::current().name().unwrap().to_owned();
-            let mut alone = std::process::Command::new(std::env::current_exe().unwrap());
-            let output = alone.args(["--exact", &name]).env("RUNS_ALONE", "1").output().unwrap();
-            let report = String::from_utf8_lossy(&output.stdout);
-            return assert!(report.contains("1 passed"), "{report}");
-        }
         let mut target = fake::target();
         assert_eq!(confirm_running(&target), Ok(()));
-
-        let limit = getrlimit(Resource::Nofile);
-        setrlimit(Resource::Nofile, Rlimit { current: Some(0), ..limit }).unwrap();
-        assert_eq!(confirm_running(&target).unwrap_err().reason, Reason::OwnShortage);
-        setrlimit(Resource::Nofile, limit).unwrap();
-
+        fake::without_descriptors(|| assert_eq!(confirm_running(&target).unwrap_err().reason, Reason::OwnShortage));
         target.anchor.started += 1;
         assert_eq!(confirm_running(&target).unwrap_err().reason, Reason::NoAnswer);
     }
