@@ -88,6 +88,8 @@ fn figures_in(jvm: &Snapshot) -> impl Iterator<Item = &'static str> + use<> {
         ("pauses", !jvm.pauses.is_empty()),
         ("safepoints", jvm.safepoints.is_some()),
         ("the heap", jvm.heap.is_some()),
+        ("thread names and states", jvm.threads.states.is_some()),
+        ("direct buffers", !jvm.buffers.is_empty()),
     ];
     figures.into_iter().filter_map(|(figure, is_known)| is_known.then_some(figure))
 }

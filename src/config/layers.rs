@@ -142,7 +142,7 @@ fn checked(arg: &Arg, value: Value) -> anyhow::Result<Value> {
 fn docs_list_every_setting() {
     let row = |arg: &Arg| {
         let choices: Vec<_> = arg.get_possible_values().iter().map(|value| value.get_name().to_owned()).collect();
-        let value = if choices.is_empty() || arg.get_id() == "span_stacks" {
+        let value = if choices.is_empty() || arg.get_value_names().is_some_and(|names| names[0] == "BOOL") {
             arg.get_value_names().unwrap()[0].to_string()
         } else {
             choices.join("\\|")

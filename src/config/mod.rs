@@ -51,7 +51,7 @@ pub enum LogLevel {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum GcEvents {
-    /// The counters file, or GC notifications where that cannot serve
+    /// The JVM's counters, or GC notifications where they cannot serve
     Auto,
     /// The JVM's own log, which adds safepoints and allocation stalls and writes up to 3 MB in its /tmp
     Log,
@@ -86,7 +86,7 @@ pub struct Settings {
     #[arg(long, value_name = "DIR")]
     pub pod_labels_from: Option<PathBuf>,
 
-    /// Whether to talk to the JVMs, or only to read the kernel and their counters files
+    /// Whether to talk to the JVMs, or only to read the kernel, their counters and their memory
     #[arg(long, default_value = "attach")]
     pub mode: Mode,
 

@@ -8,12 +8,16 @@ use crate::model::histogram::Histogram;
 use crate::model::ranking::Source;
 use crate::model::timeline::NewPauses;
 use crate::model::timeline::track::{Event, Period};
-use crate::model::{Nanos, collectors};
+use crate::model::{MILLISECOND, Nanos, collectors};
 use crate::text::Text;
 
 const UNKNOWN_CAUSE: &str = "unknown";
 /// How often in a row the totals must show pauses that the log lacks, before it counts as silent. Once can be a race.
 const UNLOGGED_LIMIT: u32 = 2;
+/// How long after a pause its line may reach the log.
+const LOG_DELAY: Nanos = 200 * MILLISECOND;
+/// How long before a pause the counters may include it.
+const COUNTERS_LEAD: Nanos = MILLISECOND;
 
 /// The source whose pauses are counted.
 struct Lead {
@@ -149,10 +153,10 @@ impl PauseArbiter {
             }
             SeenPauses::Logged { pauses, covered } => {
                 for pause in pauses {
-                    self.reconcile_before(pause.event.period.start, lead);
+                    self.reconcile_before(pause.event.period.start, COUNTERS_LEAD, lead);
                     self.count_logged(pause);
                 }
-                self.reconcile_before(covered.end, lead);
+                self.reconcile_before(covered.end, LOG_DELAY, lead);
                 lead.covered = Some(covered);
             }
         }
@@ -169,8 +173,10 @@ impl PauseArbiter {
         }
     }
 
-    /// Applies the waiting totals if they were read before `time`, up to which the log has been counted.
-    fn reconcile_before(&mut self, time: Nanos, lead: &mut Lead) {
+    /// Applies the waiting totals if they were read before `time`, up to which the log has been counted. Once the lead
+    /// has caught up, they must be older by `margin`, or a pause that is about to be logged would pass for a lost one.
+    fn reconcile_before(&mut self, time: Nanos, margin: Nanos, lead: &mut Lead) {
+        let time = if lead.is_behind { time } else { time.saturating_sub(margin) };
         let Some(totals) = self.waiting.take_if(|totals| totals.read_at < time) else { return };
         let mut all_fitted = true;
         for (label, count, total) in totals.collectors {

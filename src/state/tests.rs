@@ -1,9 +1,13 @@
 //! Expiry, and falling back between sources.
 
 use super::*;
+use crate::model::SECOND;
 use crate::model::fact::{LoggedPause, Pauses, Polling, SeenPauses, ThreadClocks};
+use crate::model::memory::{MemoryArea, MemoryUsage};
 use crate::model::reading::{Collection, CollectorCounters, CollectorTotals, TaskReading};
 use crate::model::snapshot::GcCpuSource;
+use crate::model::spaces::Collector;
+use crate::model::spaces::tests::{MIB, generations};
 use crate::model::threads::table::ThreadLimits;
 use crate::model::timeline::track::{Event, Period};
 
@@ -205,4 +209,64 @@ fn the_jvms_own_gc_cpu_is_anchored_to_a_fresh_scan_and_outlasts_its_source() {
     assert_eq!(scan(&mut state, 150, 3), Some((1_000, GcCpuSource::MxBean)));
     state.apply(Source::Jmx, Report::down(Reason::Unreachable), 4);
     assert_eq!(scan(&mut state, 170, 5), Some((1_020, GcCpuSource::Threads)));
+}
+
+#[test]
+fn a_log_that_falls_silent_is_noticed_but_a_late_line_is_not_taken_for_that() {
+    let mut state = state();
+    tell(&mut state, Source::GcLog, logged(&[], 100), 100);
+    tell(&mut state, Source::Perfdata, counters(1, 98, 110), 110);
+    tell(&mut state, Source::GcLog, logged(&[], 120), 120);
+    let mut round = |count: u64, read_at: Nanos, logged_ends: &[Nanos]| {
+        tell(&mut state, Source::Perfdata, counters(count, read_at - 1, read_at), read_at);
+        tell(&mut state, Source::GcLog, logged(&[], read_at + 5), read_at + 5);
+        tell(&mut state, Source::GcLog, logged(logged_ends, read_at + SECOND), read_at + SECOND);
+        let events = state.take_progress(read_at + SECOND).pauses.unwrap().events;
+        (Vec::from_iter(events.iter().map(|pause| pause.exact)), state.needs(read_at + SECOND).last_unlogged_pause)
+    };
+    assert_eq!(round(2, 2 * SECOND, &[2 * SECOND - 1]), (vec![true], None));
+    assert_eq!(round(3, 4 * SECOND, &[]), (vec![false], None));
+    assert_eq!(round(4, 6 * SECOND, &[]), (vec![false], Some(6 * SECOND)));
+}
+
+#[test]
+fn jmx_fills_in_only_the_heap_figures_that_the_counters_lack() {
+    let mut state = state();
+    let heap_used = |state: &mut JvmState| state.snapshot(5).heap.and_then(|heap| heap.usage.used);
+    let spaces = generations(Collector::Serial, 10, 0, 20);
+    assert!(state.needs(1).wants(Source::Attach, Topic::Heap));
+
+    tell(&mut state, Source::Perfdata, Fact::Spaces(Box::new(Spaces { current: None, ..spaces.clone() })), 1);
+    let needs = state.needs(1);
+    assert!(needs.wants(Source::Jmx, Topic::Heap) && !needs.wants(Source::Attach, Topic::Heap));
+    let usage = MemoryUsage { used: Some(7), init: Some(3), max: Some(1), ..MemoryUsage::default() };
+    tell(&mut state, Source::Jmx, Fact::Heap(Arc::new(MemoryArea { usage, ..MemoryArea::default() })), 2);
+    assert_eq!(heap_used(&mut state), Some(7));
+
+    tell(&mut state, Source::Memory, Fact::Spaces(Box::new(spaces)), 3);
+    assert!(!state.needs(3).wants(Source::Jmx, Topic::Heap));
+    let usage = state.snapshot(3).heap.unwrap().usage;
+    assert_eq!((usage.used, usage.max, usage.init), (Some(30 * MIB), Some(135 * MIB), Some(3)));
+}
+
+#[test]
+fn a_cause_counts_for_the_last_collection_alone() {
+    let mut state = state();
+    let Fact::Pauses(mut pauses) = counters(5, 90, 100) else { unreachable!() };
+    let SeenPauses::Counters { collectors, .. } = &mut pauses.seen else { unreachable!() };
+    collectors[0].1.last_cause = Some("G1 Humongous Allocation".into());
+    collectors[1].1 = collectors[0].1.clone();
+    tell(&mut state, Source::Perfdata, Fact::Pauses(pauses), 100);
+    assert_eq!(state.snapshot(100).gc_causes, [("G1 Humongous Allocation".into(), 1), ("unknown".into(), 4)].into());
+}
+
+#[test]
+fn a_count_that_the_next_source_lacks_goes_and_does_not_freeze() {
+    let mut state = state();
+    let compiled = |compilation_time| Fact::Activity(Activity { compilation_time, ..Activity::default() });
+    let times = [(Source::Jmx, Some(9)), (Source::Memory, None), (Source::Perfdata, Some(8))].map(|(source, time)| {
+        tell(&mut state, source, compiled(time), 1);
+        state.snapshot(1).activity.compilation_time
+    });
+    assert_eq!(times, [Some(9), None, Some(9)]);
 }

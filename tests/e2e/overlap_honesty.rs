@@ -15,7 +15,7 @@ fn span_over_cycles(builder: JvmBuilder, ready_with: &str) -> (Attributes, f64) 
     // The first collection also moves these out of the young generation, which is a long pause.
     jvm.send("retain 1000000");
     jvm.send("collect 2");
-    let mut relay = Relay::start(Tap::watching(&jvm));
+    let mut relay = Relay::start(Tap::watching(&jvm).without_reading_memory());
     relay.tap.wait_for_polls(1);
     relay.wait_for_timeline(&jvm, ready_with);
     let before = jvm.send("safepoints")[1];
@@ -43,8 +43,8 @@ mod concurrent_time_is_no_pause {
         assert!(attributes.int(PAUSE_COUNT) >= CYCLES || !attributes.bool(EXACT), "{attributes:?}");
     }
 
-    fn without_counters(jdk: &Jdk, collector: Collector) {
-        let attributes = check_holds_only_pauses(Jvm::on(jdk).collector(collector).without_counters());
+    fn without_counters_file(jdk: &Jdk, collector: Collector) {
+        let attributes = check_holds_only_pauses(Jvm::on(jdk).collector(collector).without_counters_file());
         assert!(attributes.int(PAUSE_COUNT) >= CYCLES, "{attributes:?}");
     }
 
@@ -58,10 +58,10 @@ mod concurrent_time_is_no_pause {
         jdk25_shenandoah: "25", Shenandoah;
     });
 
-    on_each!(without_counters {
-        jdk17_zgc_without_counters: "17", Z;
-        jdk25_zgc_without_counters: "25", Z;
-        jdk21_shenandoah_without_counters: "21", Shenandoah;
+    on_each!(without_counters_file {
+        jdk17_zgc_without_counters_file: "17", Z;
+        jdk25_zgc_without_counters_file: "25", Z;
+        jdk21_shenandoah_without_counters_file: "21", Shenandoah;
     });
 }
 
@@ -70,7 +70,7 @@ mod notifications_that_miss_pauses_are_inexact {
     use super::*;
 
     fn check(jdk: &Jdk, collector: Collector) {
-        let attributes = check_holds_only_pauses(Jvm::on(jdk).collector(collector).without_counters());
+        let attributes = check_holds_only_pauses(Jvm::on(jdk).collector(collector).without_counters_file());
         assert!(!attributes.bool(EXACT));
     }
 

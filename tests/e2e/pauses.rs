@@ -10,7 +10,7 @@ fn check_cycles_are_not_pauses(builder: JvmBuilder, collector: Collector) {
     const CYCLES: f64 = 5.0;
     let mut jvm = builder.collector(collector).flags(&["-XX:+ExplicitGCInvokesConcurrent"]).start();
     jvm.send("retain 500000");
-    let mut tap = Tap::watching(&jvm).start();
+    let mut tap = Tap::watching(&jvm).without_reading_memory().start();
     let before = tap.wait_for_polls(1).sum_or_zero(PAUSES);
     jvm.send(&format!("collect {CYCLES}"));
     let scrape = tap.wait_for_polls(2);
@@ -36,8 +36,8 @@ mod cycles_are_not_pauses {
         check_cycles_are_not_pauses(Jvm::on(jdk), collector);
     }
 
-    fn without_counters(jdk: &Jdk, collector: Collector) {
-        check_cycles_are_not_pauses(Jvm::on(jdk).without_counters(), collector);
+    fn without_counters_file(jdk: &Jdk, collector: Collector) {
+        check_cycles_are_not_pauses(Jvm::on(jdk).without_counters_file(), collector);
     }
 
     macro_rules! on_each_collector_with_cycles {
@@ -68,7 +68,7 @@ mod cycles_are_not_pauses {
         )+};
     }
 
-    on_each_collector_with_cycles!(with_counters_file, without_counters);
+    on_each_collector_with_cycles!(with_counters_file, without_counters_file);
 }
 
 /// Serial does nothing but pause, so its beans are an exact reference.
@@ -98,6 +98,11 @@ fn counts_every_pause_since_the_jvm_started() {
 
 #[test]
 fn counts_every_pause_without_a_counters_file() {
+    check_matches_the_collectors(Jvm::builder().without_counters_file());
+}
+
+#[test]
+fn counts_every_pause_without_counters() {
     check_matches_the_collectors(Jvm::builder().without_counters());
 }
 

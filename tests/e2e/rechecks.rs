@@ -13,7 +13,7 @@ const MIB: f64 = 1024.0 * 1024.0;
 const FULL: &str = "MarkSweepCompact";
 const SUBSCRIBED: &str = "jvmtap_gc_notifications_subscribed";
 const STOPPED: &str = "jvm_stopped";
-const HEAP_USED: &str = "jvm_memory_used_bytes";
+const MEMORY_USED: &str = "jvm_memory_used_bytes";
 
 mod a_jvm_that_execs_another_is_replaced_by_it {
     use super::*;
@@ -129,7 +129,8 @@ mod a_jvm_that_does_not_run_is_shown_as_stopped {
             assert!(passive.wait_until("the stop", is_stopped).has(GC_CPU));
             let scrape =
                 attached.wait_until("the stop", |scrape| is_stopped(scrape) && scrape.has_problem("jmx", "stopped"));
-            assert!(!scrape.is_up("jmx") && !scrape.has(HEAP_USED), "figures from JMX must go, not go stale");
+            assert!(!scrape.is_up("jmx"));
+            assert_eq!(scrape.labels(MEMORY_USED, "area"), ["heap"], "figures from JMX must go, not go stale");
 
             let outcome = doctor(pid).finish();
             assert!(outcome.stdout.contains("stopped"), "{outcome:#?}");
@@ -137,8 +138,9 @@ mod a_jvm_that_does_not_run_is_shown_as_stopped {
         });
 
         passive.wait_until("the JVM to be shown as running again", is_running);
-        attached
-            .wait_until("JMX to return", |scrape| is_running(scrape) && scrape.is_up("jmx") && scrape.has(HEAP_USED));
+        attached.wait_until("JMX to return", |scrape| {
+            is_running(scrape) && scrape.is_up("jmx") && scrape.count(MEMORY_USED) == 2
+        });
         jvm.assert_unharmed();
     }
 

@@ -37,7 +37,8 @@ fn a_frozen_jvm_holds_nothing_up_and_is_taken_up_again() {
     frozen.process.signal(Signal::STOP);
     tap.wait_until("the reason", |scrape| scrape.of(frozen.pid).has_problem("jmx", "stopped"));
     let scrape = wait_for_polls_of(&mut tap, &healthy, 10.0).of(frozen.pid);
-    assert!(scrape.has(GC_CPU) && !scrape.has("jvm_memory_used_bytes"), "figures from JMX must go, not go stale");
+    assert!(scrape.has(GC_CPU));
+    assert_eq!(scrape.labels("jvm_memory_used_bytes", "area"), ["heap"], "figures from JMX must go, not go stale");
     assert!(threads_and_descriptors(&tap) <= before + 4);
 
     frozen.process.signal(Signal::CONT);
@@ -116,7 +117,7 @@ fn refuses_a_counters_file_that_was_replaced_or_damaged() {
         run(command("sh").args(["-c", script]).arg(jvm.files.counters_file().unwrap()).arg(&genuine));
     }
 
-    let mut tap = Tap::matching(&tag).passive().start();
+    let mut tap = Tap::matching(&tag).passive().without_reading_memory().start();
     for (place, jvm) in jvms.iter_mut().enumerate() {
         let reason = if place < replacements.len() { "no_counters_file" } else { "invalid_counters_file" };
         let scrape = tap.wait_until(reason, |scrape| scrape.of(jvm.pid).has_problem("perfdata", reason)).of(jvm.pid);

@@ -39,7 +39,7 @@ spec:
             tcpSocket: {port: jvmtap-node}
           resources: {{- toYaml .resources | nindent 12 }}
           securityContext:
-            # Only root keeps added capabilities. These two open other users' counters and cgroup files.
+            # Only root keeps added capabilities. These two open other users' counters, memory and cgroup files.
             runAsUser: 0
             runAsGroup: 0
             capabilities: {drop: [ALL], add: [SYS_PTRACE, DAC_READ_SEARCH]}

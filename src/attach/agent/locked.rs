@@ -7,6 +7,7 @@ use super::endpoint::{Endpoint, Password};
 use super::folder::{self, ACCESS, CONFIG, Folder, PASSWORD, Place, Turn};
 use super::remote::{self, Ask, Remote};
 use crate::attach::attacher::{Listener, ask_without_signal};
+use crate::attach::heap_gauge::HeapGauge;
 use crate::attach::heap_report;
 use crate::attach::ports::{self, ReservedPort};
 use crate::attach::preflight::{self, Step};
@@ -73,6 +74,9 @@ pub fn stop(ask: Ask<'_>) -> Result<(), Problem> {
 pub fn stop_if_safe(target: &Target, port: u16) -> Result<(), Problem> {
     if target.is_stopped() == Some(true) {
         return Err(Reason::Stopped.into());
+    }
+    if HeapGauge::default().is_nearly_full(target, true) == Some(true) {
+        return Err(Reason::HeapFull.into());
     }
     preflight::check_limits(target, Step::Connect)?;
     let mut ask = |command: &str, argument: &str| ask_without_signal(target, command, argument);

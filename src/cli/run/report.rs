@@ -132,7 +132,7 @@ impl fmt::Display for Report {
             None if self.jvms.is_empty() => {}
             None => writeln!(
                 f,
-                "  pauses       unknown: the JVM has no counters file, or its collector's pauses are not in it"
+                "  pauses       unknown: the JVM's counters cannot be read, or its collector's pauses are not in them"
             )?,
         }
         writeln!(f, "  peak memory  {} resident", mebibytes(self.peak_resident_bytes))

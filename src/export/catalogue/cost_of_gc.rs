@@ -103,7 +103,7 @@ pub const METRICS: &[Metric<Snapshot>] = &[
         Amount,
         "jvm_thread_pool_threads",
         &["pool", "state"],
-        "Live threads by pool and state. Without JMX the state is UNKNOWN.",
+        "Live threads by pool and state. The state is UNKNOWN where neither the JVM's memory nor JMX gives it.",
         |jvm: &Snapshot, out| {
             for ((pool, state), count) in &jvm.threads.pool_states {
                 out.count(&[pool, state.name()], *count);
@@ -115,7 +115,7 @@ pub const METRICS: &[Metric<Snapshot>] = &[
         Counter,
         "jvm_thread_cpu_seconds_total",
         &["thread", "thread_id"],
-        "CPU of the busiest threads. The id is Java's where JMX knows the thread, else the kernel's.",
+        "CPU of the busiest threads. The id is Java's where that is known, else the kernel's.",
         |jvm: &Snapshot, out| {
             for thread in &jvm.threads.busiest {
                 out.time(&[&thread.name, &thread.id.to_string()], thread.cpu);

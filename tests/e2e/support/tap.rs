@@ -186,7 +186,9 @@ impl Tap {
     /// Waits until the only target has figures from JMX, however long the interval between polls.
     #[track_caller]
     pub fn wait_for_jmx(&mut self) -> Scrape {
-        self.wait_until("figures from JMX", |scrape| scrape.is_up("jmx") && scrape.has("jvm_memory_used_bytes"))
+        self.wait_until("figures from JMX", |scrape| {
+            scrape.is_up("jmx") && scrape.with("area", "nonheap").has("jvm_memory_used_bytes")
+        })
     }
 
     /// Waits until the histogram has one pause for each collection of this bean, and fails if it ever has more.
