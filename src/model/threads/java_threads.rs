@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use super::former_pools::FormerPools;
 use super::matching::{self, Bracket, JavaClock};
 use super::name_matching;
 use super::naming::{Habits, SteadyName};
@@ -33,6 +34,7 @@ pub struct JavaThread {
     /// The clock when `info` was read: the kernel's if `tid` is known, else JMX's.
     pub cpu: Option<Nanos>,
     pub allocated: Option<u64>,
+    pub(super) former_pools: FormerPools,
     names: SteadyName,
     asked_in_poll: u64,
 }
@@ -108,9 +110,16 @@ impl JavaThreads {
         names.observe(info.name, &mut self.habits);
         info.name = names.shown();
         let (tid, allocated) = old.as_ref().map_or((None, None), |old| (old.tid, old.allocated));
-        let pool = old.filter(|old| old.info.name == info.name).map_or_else(|| fold(&info.name, false), |old| old.pool);
+        let same_name = old.as_ref().filter(|old| old.info.name == info.name);
+        let pool = same_name.map_or_else(|| fold(&info.name, false), |old| old.pool.clone());
+        let mut former_pools = FormerPools::default();
+        if let Some(old) = old {
+            former_pools = old.former_pools;
+            former_pools.note_move(&old.pool, &pool);
+        }
         let cpu = tid.and_then(|tid| clocks.get(&tid).copied());
-        self.threads.insert(id, JavaThread { info, pool, tid, cpu, allocated, names, asked_in_poll: self.polls });
+        self.threads
+            .insert(id, JavaThread { info, pool, tid, cpu, allocated, former_pools, names, asked_in_poll: self.polls });
     }
 
     pub fn set_allocated(&mut self, id: JavaId, bytes: u64) {
@@ -154,6 +163,11 @@ impl JavaThreads {
         // A thread that has not been asked about may be of another pool with the same beginning.
         self.unmatched_pools = if self.unasked.is_empty() { found.matches.pools } else { HashMap::new() };
         self.lacks_clocks = true;
+    }
+
+    /// Whether some thread has neither a task nor a group of tasks. A later poll may find its task.
+    pub fn has_unplaced_threads(&self) -> bool {
+        self.threads.values().filter(|thread| thread.tid.is_none()).count() > self.unmatched_pools.len()
     }
 
     pub fn lacks_clocks(&self) -> bool {

@@ -4,6 +4,7 @@ mod allocation;
 pub mod busiest;
 pub mod busy_first;
 pub mod deadlock;
+mod former_pools;
 pub mod java_threads;
 pub mod kernel_name;
 pub mod matching;

@@ -70,9 +70,9 @@ impl Pools {
         self.pending.entry(pool.clone()).or_default().add(PoolTotals { cpu: None, allocated: Some(bytes) });
     }
 
-    /// Frees the place of a pool that was only one thread's request.
-    pub fn mark_as_request(&mut self, pool: Text) {
-        self.requests.insert(pool);
+    /// Frees the places of pools that were each only one thread's request.
+    pub fn mark_as_requests<'a>(&mut self, pools: impl Iterator<Item = &'a Text>) {
+        self.requests.extend(pools.cloned());
     }
 
     /// The label that `pool` is counted under.

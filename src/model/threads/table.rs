@@ -142,12 +142,14 @@ impl ThreadTable {
         self.java = java.clone();
         let Some(java) = java else { return true };
         for (&id, thread) in &java.threads {
+            self.pools.mark_as_requests(thread.former_pools.requests());
             if let Some(tid) = thread.tid {
                 self.rename(tid, &thread.info.name, Naming::Java(id));
             }
         }
         for (tid, pool) in &java.unmatched_pools {
             if let Some(task) = self.tasks.get_mut(tid).filter(|task| task.vague) {
+                task.former_pools.note_move(&task.pool, pool);
                 task.pool = pool.clone();
             }
         }
@@ -162,12 +164,16 @@ impl ThreadTable {
     /// `hold_after` wait for their full names.
     pub fn report(&mut self, now: Nanos, hold_after: Option<Nanos>) -> ThreadReport {
         let named_until = self.java.as_ref().map_or(0, |java| java.read_at);
+        let still_joining = self.java.as_ref().filter(|java| java.has_unplaced_threads());
         let mut report = ThreadReport::default();
         let mut clocks = Vec::with_capacity(self.tasks.len());
         let mut live: HashMap<Text, Members> = HashMap::new();
         for (&tid, task) in &mut self.tasks {
             let awaits_name = task.first_seen > named_until;
-            let is_held = task.vague && awaits_name && hold_after.is_some_and(|after| task.first_seen > after);
+            let awaits_join = task.role == Role::Application
+                && still_joining.is_some_and(|java| !java.unmatched_pools.contains_key(&tid));
+            let is_held =
+                task.vague && (awaits_name || awaits_join) && hold_after.is_some_and(|after| task.first_seen > after);
             let is_left_to_java = |java: &JavaThreads| {
                 let is_unasked = awaits_name && !java.unmatched_pools.contains_key(&tid);
                 let cannot_wait = is_unasked && task.cpu >= TOO_BUSY_TO_WAIT;
@@ -274,11 +280,9 @@ impl ThreadTable {
         task.vague = !role.is_hidden_from_java() && (is_cut(name) || is_unnamed);
         let pool = fold(&shown, is_cut(&shown));
         task.name = shown;
-        if has_same_origin {
-            task.move_to(pool).into_iter().for_each(|former| self.pools.mark_as_request(former));
-        } else {
-            task.pool = pool;
-        }
+        task.former_pools.note_move(&task.pool, &pool);
+        task.pool = pool;
+        self.pools.mark_as_requests(task.former_pools.requests());
         self.clocks.0[task.role as usize] -= task.cpu;
         self.clocks.0[role as usize] += task.cpu;
         task.role = role;

@@ -139,6 +139,33 @@ fn a_pool_that_was_one_threads_request_gives_its_place_back() {
 }
 
 #[test]
+fn so_does_one_from_before_the_thread_was_joined_to_its_task() {
+    let (mut table, mut java) = (table(), JavaThreads::default());
+    let info = |name: &str| Some(ThreadInfo { id: 7, name: name.into(), state: ThreadState::Runnable, lock: None });
+    see(&mut table, 1, "exec-3 for mall", 5);
+    java.update(7, info("exec-3 for alice"), &HashMap::new());
+    table.set_java_threads(Some(Arc::new(java.clone())));
+    assert_eq!(pool_names(&table.report(10, None)), ["exec-* for alice", "exec-* for mall*"]);
+
+    java.update(7, info("exec-3 for bob"), &HashMap::new());
+    java.join(&[(7, 5)], &[Bracket { tid: 1, name: String::new(), before: 5, after: 5 }], &HashMap::new());
+    table.set_java_threads(Some(Arc::new(java)));
+    assert_eq!(pool_names(&table.report(10, None)), ["exec-*"]);
+}
+
+#[test]
+fn cpu_goes_on_waiting_when_a_poll_could_not_join_its_thread() {
+    let (mut table, mut java) = (table(), JavaThreads::default());
+    see(&mut table, 1, "kafka-producer-", 100);
+    let info = ThreadInfo { id: 7, name: "kafka-producer-network-1".into(), state: ThreadState::Runnable, lock: None };
+    java.update(7, Some(info), &HashMap::new());
+    java.read_at = 20;
+    table.set_java_threads(Some(Arc::new(java)));
+    assert_eq!(pool_names(&table.report(30, Some(0))), ["kafka-producer-network-*"]);
+    assert_eq!(table.report(40, Some(10)).pools["kafka-producer-*"].cpu, Some(100));
+}
+
+#[test]
 fn a_busy_thread_is_listed_while_it_waits_for_its_full_name() {
     for java in [None, java_thread("main", 3, 1)] {
         let mut table = table();

@@ -1,13 +1,11 @@
 //! What is known of one kernel thread: its name, its pool, and how much of its CPU has been counted.
 
-use super::name_parts::trim_separators;
+use super::former_pools::FormerPools;
 use super::naming::{Habits, SteadyName};
 use super::role::Role;
 use crate::model::{JavaId, Nanos, SECOND};
 use crate::text::{Text, clean};
 
-/// The steady part of a name shows by its third form, so no more pools than this were mistaken.
-const MAX_FORMER_POOLS: usize = 3;
 /// How long the CPU of a thread with no word in its name waits for a better name.
 const LONGEST_WAIT_FOR_WORDS: Nanos = 60 * SECOND;
 
@@ -45,8 +43,7 @@ pub struct Task {
     pub first_seen: Nanos,
     /// Its kernel names, from when it is known to have named itself.
     kernel_names: Option<SteadyName>,
-    /// The last pools that it has left by renaming itself.
-    former_pools: Vec<Text>,
+    pub former_pools: FormerPools,
 }
 
 impl Task {
@@ -63,7 +60,7 @@ impl Task {
             at_window: 0,
             first_seen: now,
             kernel_names: None,
-            former_pools: Vec::new(),
+            former_pools: FormerPools::default(),
         }
     }
 
@@ -75,23 +72,6 @@ impl Task {
         let shown = names.shown();
         self.kernel_names = Some(names).filter(|_| self.naming != Naming::Fresh);
         shown
-    }
-
-    /// Moves a thread that has renamed itself to `pool`. Returns its former pools that were `pool` with a request.
-    pub fn move_to(&mut self, pool: Text) -> Vec<Text> {
-        if pool == self.pool {
-            return Vec::new();
-        }
-        if self.former_pools.len() == MAX_FORMER_POOLS {
-            self.former_pools.remove(0);
-        }
-        self.former_pools.push(std::mem::replace(&mut self.pool, pool));
-        let steady_parts = || self.pool.split('*').map(trim_separators);
-        let adds_a_request = |former: &mut Text| {
-            let has_more_words = former.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty()).count() > 1;
-            has_more_words && *former != self.pool && steady_parts().all(|part| former.contains(part))
-        };
-        self.former_pools.extract_if(.., adds_a_request).collect()
     }
 
     /// Whether its name is only numbers and ids, and may yet turn out to have been a request.
