@@ -3,7 +3,7 @@
 
 use crate::model::ranking::Source;
 use crate::model::reading::ThreadAllocation;
-use crate::model::spaces::Spaces;
+use crate::model::spaces::{Spaces, Tlabs};
 use crate::model::{Nanos, SECOND};
 
 /// The least and the most time over which the threads' counts are compared with the estimate.
@@ -12,6 +12,7 @@ const LONGEST_COMPARISON: Nanos = 60 * SECOND;
 /// A gap between the two is the estimate's own error up to this part of the estimate, or this part of the heap.
 const ERROR_PERCENT_OF_ESTIMATE: u64 = 10;
 const ERROR_PERCENT_OF_HEAP: u64 = 2;
+const MOST_OF_EDEN_PERCENT: u64 = 90;
 
 /// Allocation as the heap's spaces show it.
 #[derive(Default)]
@@ -55,15 +56,22 @@ impl Estimate {
                 now.old.used.saturating_sub(last.old.used)
             };
         };
-        // The buffers' total lacks large objects and threads that have ended, which a full eden includes.
         let eden_was_full = young > 0 && now.last_was_for_room() && !now.is_nearly_full();
-        let emptied = |before: &Spaces| match before.young {
-            Some(eden) if eden_was_full => eden.committed.saturating_sub(now.tlabs.wasted),
+        // Eden may have been resized on the way.
+        let [earliest, latest] = [last, now].map(|spaces| match spaces.young {
+            Some(eden) if eden_was_full => in_full_eden(eden.committed, now.tlabs),
             _ => now.tlabs.used,
-        };
-        let first = emptied(last).max(std::mem::take(&mut self.in_eden));
-        first.saturating_add(emptied(now).saturating_mul(later_collections))
+        });
+        let first = earliest.max(std::mem::take(&mut self.in_eden));
+        first.saturating_add(earliest.midpoint(latest).saturating_mul(later_collections))
     }
+}
+
+/// What was allocated in an eden that became full. The buffers' total is the better figure where they took up most of it,
+/// but lacks large objects and threads that have ended.
+fn in_full_eden(eden_bytes: u64, tlabs: Tlabs) -> u64 {
+    let at_most = eden_bytes.saturating_sub(tlabs.wasted);
+    if tlabs.used >= at_most / 100 * MOST_OF_EDEN_PERCENT { tlabs.used.min(at_most) } else { at_most }
 }
 
 /// How much a heap with no eden has grown, while no cycle ran.
@@ -164,7 +172,7 @@ impl AllocationAccount {
 mod tests {
     use super::*;
     use crate::model::spaces::tests::{MIB, generations};
-    use crate::model::spaces::{Collector, Steps, Tlabs};
+    use crate::model::spaces::{Collector, Steps};
 
     /// G1 after `young` collections of 25 MiB each, ten seconds apart.
     fn g1(young: u64, eden: u64, old: u64) -> Spaces {

@@ -178,10 +178,17 @@ impl PauseArbiter {
     fn reconcile_before(&mut self, time: Nanos, margin: Nanos, lead: &mut Lead) {
         let time = if lead.is_behind { time } else { time.saturating_sub(margin) };
         let Some(totals) = self.waiting.take_if(|totals| totals.read_at < time) else { return };
+        // ZGC's counters and its log can put a pause under different labels, so only the sum shows that any is missing.
+        let counted: u64 = totals.collectors.iter().map(|(label, ..)| self.tally(label).histogram().count).sum();
+        let is_any_missing =
+            totals.collectors.iter().fold(0, |sum: u64, (_, count, _)| sum.saturating_add(*count)) > counted;
         let mut all_fitted = true;
         for (label, count, total) in totals.collectors {
             if self.tally(label).counted_until() > totals.read_at {
                 all_fitted = false;
+                continue;
+            }
+            if count > self.tally(label).histogram().count && !is_any_missing && !lead.is_behind {
                 continue;
             }
             // While the lead is behind, these are the pauses from before the log began.

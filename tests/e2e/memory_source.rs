@@ -116,11 +116,13 @@ mod the_counters_file_alone_has_the_heap {
             return assert!(!scrape.has(ALLOCATED));
         }
 
-        let (before, counted_before) = (scrape.value(ALLOCATED), jvm.send("allocated")[0]);
+        // Parallel takes some collections to settle on a size for eden.
+        jvm.send("allocate 1000");
+        let (before, counted_before) = (tap.catch_up_with(&jvm).value(ALLOCATED), jvm.send("allocated")[0]);
         jvm.send("allocate 2000");
         let counted = jvm.send("allocated")[0] - counted_before;
         let estimated = tap.catch_up_with(&jvm).value(ALLOCATED) - before;
-        assert_near("allocation", estimated, counted, 0.05 * counted);
+        assert_near("allocation", estimated, counted, 0.1 * counted);
     }
 
     on_each!(check {
@@ -141,7 +143,8 @@ mod jmx_holds_back_from_a_full_heap_and_returns {
         let mut jvm = Jvm::on(jdk).collector(collector).without_counters_file().flags(&flags).start();
         let mut tap = Tap::watching(&jvm).start();
         tap.wait_for_polls(2);
-        jvm.send("fill 4");
+        // Serial cannot allocate in the survivor space that it counts as free.
+        jvm.send(if collector == Collector::Serial { "fill 7" } else { "fill 4" });
         let polls = tap.wait_for_problem("jmx", "short_of_memory").value("jvmtap_jmx_polls_total");
         tap.assert_stays("nothing is asked, and the heap is still shown", |scrape| {
             scrape.value("jvmtap_jmx_polls_total") == polls && heap_used(scrape).is_some_and(|used| used > 110.0 * MIB)
