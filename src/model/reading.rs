@@ -30,6 +30,8 @@ pub struct CgroupFigures {
     pub memory_limit_bytes: Option<u64>,
     /// What counts against that limit, less the file cache that the kernel would drop first.
     pub working_set_bytes: Option<u64>,
+    /// The same, less every cache that the kernel can drop.
+    pub unreclaimable_bytes: Option<u64>,
 }
 
 /// One collector's entry in the counters file. Times of entry and exit are on the monotonic clock.

@@ -1,10 +1,11 @@
-//! CPU limit, throttling and freezer of a process's cgroup, v1 or v2, read through the process's own mounts.
+//! The limits, throttling, memory and freezer of a process's cgroup, v1 or v2, read through the process's own mounts.
 
 use std::io;
 use std::path::{Path, PathBuf};
 
 use procfs::process::MountInfo;
 
+use super::cgroup_memory::Memory;
 use super::process::Process;
 use crate::model::Nanos;
 use crate::model::reading::CgroupFigures;
@@ -14,8 +15,10 @@ use crate::problem::optional;
 pub struct Cgroup {
     membership: String,
     /// The process's cgroup, then its ancestors as far as they are mounted.
-    levels: Vec<PathBuf>,
-    /// The level whose limit binds, and its own counter when last read.
+    cpu_levels: Vec<PathBuf>,
+    /// The same for memory, which in v1 is a hierarchy of its own.
+    memory_levels: Vec<PathBuf>,
+    /// The level whose CPU limit binds, and its own counter when last read.
     last: Option<(PathBuf, Nanos)>,
     throttled: Nanos,
 }
@@ -25,17 +28,25 @@ impl Cgroup {
         let membership = process.read_proc("cgroup").unwrap_or_default();
         if membership != self.membership {
             let Ok(mounts) = process.read_proc("mountinfo") else { return CgroupFigures::default() };
-            self.levels = locate("cpu", &membership, &mounts).unwrap_or_default();
+            self.cpu_levels = locate("cpu", &membership, &mounts).unwrap_or_default();
+            self.memory_levels = locate("memory", &membership, &mounts).unwrap_or_default();
             self.membership = membership;
         }
-        self.figures(|path| process.read_in_root(path).ok())
+        let memory = Memory::of_container(&self.memory_levels, &|path| optional(process.read_in_root(path)));
+        let memory = memory.unwrap_or_default();
+        CgroupFigures {
+            memory_limit_bytes: memory.and_then(|memory| memory.limit),
+            working_set_bytes: memory.map(|memory| memory.working_set),
+            unreclaimable_bytes: memory.map(|memory| memory.unreclaimable),
+            ..self.cpu_figures(|path| process.read_in_root(path).ok())
+        }
     }
 
-    fn figures(&mut self, read: impl Fn(&Path) -> Option<String>) -> CgroupFigures {
-        let limits = self.levels.iter().filter_map(|level| Some((level, limit_cores(level, &read)?)));
+    fn cpu_figures(&mut self, read: impl Fn(&Path) -> Option<String>) -> CgroupFigures {
+        let limits = self.cpu_levels.iter().filter_map(|level| Some((level, limit_cores(level, &read)?)));
         let tightest = limits.min_by(|a, b| a.1.total_cmp(&b.1));
         // Throttling is counted where the limit is set, which may be the pod and not the container.
-        let level = tightest.map(|(level, _)| level).or(self.levels.first());
+        let level = tightest.map(|(level, _)| level).or(self.cpu_levels.first());
         let throttled = level.and_then(|level| {
             let now = throttled_time(&read(&level.join("cpu.stat"))?)?;
             self.throttled += match &self.last {
@@ -102,8 +113,10 @@ mod tests {
     use super::*;
 
     fn figures(membership: &str, mount: &str, files: &[(&str, &str)]) -> CgroupFigures {
-        let mut cgroup = Cgroup { levels: locate("cpu", membership, mount).unwrap(), ..Cgroup::default() };
-        cgroup.figures(|path| files.iter().find(|(name, _)| Path::new(name) == path).map(|(_, text)| text.to_string()))
+        let mut cgroup = Cgroup { cpu_levels: locate("cpu", membership, mount).unwrap(), ..Cgroup::default() };
+        cgroup.cpu_figures(|path| {
+            files.iter().find(|(name, _)| Path::new(name) == path).map(|(_, text)| text.to_string())
+        })
     }
 
     #[test]

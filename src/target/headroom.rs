@@ -8,6 +8,7 @@ use procfs::{Current, LoadAverage};
 use rustix::fs::Dir;
 
 use super::cgroup;
+use super::cgroup_memory::{Files, Memory, number};
 use super::process::{Process, numbered_entries, read_status};
 use crate::problem::optional;
 
@@ -48,45 +49,28 @@ pub fn descriptors(process: &Process) -> io::Result<Option<u64>> {
     Ok(limit.zip(open).map(|(limit, open)| limit.saturating_sub(open)))
 }
 
-/// Reads a file of one cgroup; `None` if it has no such file.
-type Files<'a> = &'a dyn Fn(&str) -> io::Result<Option<String>>;
 type Free = io::Result<Option<u64>>;
 
-fn tightest(process: &Process, controller: &str, free_at: fn(Files<'_>) -> Free) -> Free {
-    let free = |level: &Path| free_at(&|file| optional(process.read_in_root(&level.join(file))));
+fn tightest(process: &Process, controller: &str, free_at: fn(&Path, Files<'_>) -> Free) -> Free {
+    let free = |level: &Path| free_at(level, &|path| optional(process.read_in_root(path)));
     let by_level = cgroup::levels(process, controller)?.iter().map(|level| free(level)).collect::<io::Result<Vec<_>>>();
     Ok(by_level?.into_iter().flatten().min())
 }
 
-/// A file's number. No limit is written as `max`, which does not parse.
-fn number(files: Files<'_>, name: &str) -> Free {
-    Ok(files(name)?.and_then(|text| text.trim().parse().ok()))
+fn memory_at(level: &Path, files: Files<'_>) -> Free {
+    Ok(Memory::of_level(level, files)?.and_then(|memory| Some(memory.limit?.saturating_sub(memory.unreclaimable))))
 }
 
-fn memory_at(files: Files<'_>) -> Free {
-    const V2: (&str, &str, &[&str]) =
-        ("memory.max", "memory.current", &["active_file", "inactive_file", "slab_reclaimable"]);
-    const V1: (&str, &str, &[&str]) =
-        ("memory.limit_in_bytes", "memory.usage_in_bytes", &["total_active_file", "total_inactive_file"]);
-    for (limit, usage, caches) in [V2, V1] {
-        let Some((limit, usage)) = number(files, limit)?.zip(number(files, usage)?) else { continue };
-        let stat = files("memory.stat")?.unwrap_or_default();
-        let cached = stat.lines().filter_map(|line| line.split_once(' ')).filter(|(key, _)| caches.contains(key));
-        let taken = cached.filter_map(|(_, bytes)| bytes.parse().ok()).fold(usage, u64::saturating_sub);
-        return Ok(Some(limit.saturating_sub(taken)));
-    }
-    Ok(None)
-}
-
-fn threads_at(files: Files<'_>) -> Free {
-    Ok(number(files, "pids.max")?.zip(number(files, "pids.current")?).map(|(limit, taken)| limit.saturating_sub(taken)))
+fn threads_at(level: &Path, files: Files<'_>) -> Free {
+    let (limit, taken) = (number(&level.join("pids.max"), files)?, number(&level.join("pids.current"), files)?);
+    Ok(limit.zip(taken).map(|(limit, taken)| limit.saturating_sub(taken)))
 }
 
 #[test]
 fn reads_v2() {
     let free_with_limit = |limit: &str| {
-        let files = |name: &str| {
-            Ok(match name {
+        let files = |path: &Path| {
+            Ok(match path.to_str().unwrap() {
                 "memory.max" | "pids.max" => Some(format!("{limit}\n")),
                 "memory.current" | "pids.current" => Some("990\n".to_owned()),
                 "memory.stat" => {
@@ -95,7 +79,8 @@ fn reads_v2() {
                 _ => None,
             })
         };
-        [memory_at(&files).unwrap(), threads_at(&files).unwrap()]
+        let level = Path::new("");
+        [memory_at(level, &files).unwrap(), threads_at(level, &files).unwrap()]
     };
     assert_eq!(free_with_limit("1000"), [Some(215), Some(10)]);
     assert_eq!(free_with_limit("max"), [None, None]);

@@ -1,6 +1,7 @@
 //! A HotSpot JVM on this machine, and read-only access to it. The sources, attaching and the commands all build on this.
 
 pub mod cgroup;
+mod cgroup_memory;
 pub mod counters;
 pub mod headroom;
 pub mod launch;

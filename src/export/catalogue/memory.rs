@@ -58,4 +58,12 @@ pub const METRICS: &[Metric<Snapshot>] = &[
         |jvm: &Snapshot, out| out.count(&[], jvm.cgroup.working_set_bytes),
     )
     .otlp("jvm.container.memory.working_set", "By", &[]),
+    Metric::new(
+        Amount,
+        "jvm_container_memory_unreclaimable_bytes",
+        &[],
+        "The working set of the JVM's cgroup, less the caches that the kernel would drop before it kills a process.",
+        |jvm: &Snapshot, out| out.count(&[], jvm.cgroup.unreclaimable_bytes),
+    )
+    .otlp("jvm.container.memory.unreclaimable", "By", &[]),
 ];

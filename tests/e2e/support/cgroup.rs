@@ -12,7 +12,7 @@ pub struct Cgroup {
 }
 
 impl Cgroup {
-    /// `None` after a skip note.
+    /// `None` after a skip note. For several controllers, make one for each under the same name: in v2 they are one.
     pub fn new(controller: &str, name: &str) -> Option<Cgroup> {
         let v1_parent = fs::read_to_string("/proc/self/cgroup").unwrap().lines().find_map(|line| {
             let (controllers, path) = line.split_once(':')?.1.split_once(":/")?;
@@ -24,7 +24,7 @@ impl Cgroup {
         let path = v1_parent.unwrap_or_else(|| "/sys/fs/cgroup".into()).join(format!("jvmtap-e2e-{name}"));
         let cgroup = Cgroup { path, is_v1 };
         // In v2 the freezer is no controller, and every cgroup has it.
-        let works = fs::create_dir(&cgroup.path).is_ok()
+        let works = (cgroup.path.is_dir() || fs::create_dir(&cgroup.path).is_ok())
             && (is_v1
                 || cgroup.controls(controller)
                 || (controller == "freezer" && cgroup.path.join("cgroup.freeze").exists()));
@@ -53,13 +53,24 @@ impl Cgroup {
         Frozen(self)
     }
 
-    pub fn leave_memory(&self, mebibytes: u64) {
-        let (usage, limit) = if self.is_v1 {
-            ("memory.usage_in_bytes", "memory.limit_in_bytes")
+    /// The words that run a command in this cgroup. Memory stays charged to the cgroup in which it was first touched.
+    pub fn launcher(&self) -> Vec<String> {
+        let procs = self.path.join("cgroup.procs");
+        ["sh", "-c", r#"echo $$ >"$0" && exec "$@""#, procs.to_str().unwrap()].map(str::to_owned).into()
+    }
+
+    /// Sets the limit this far above the usage, and returns it in bytes. Swap is no way out.
+    pub fn leave_memory(&self, mebibytes: u64) -> u64 {
+        let (usage, limit, swap) = if self.is_v1 {
+            ("memory.usage_in_bytes", "memory.limit_in_bytes", "memory.swappiness")
         } else {
-            ("memory.current", "memory.max")
+            ("memory.current", "memory.max", "memory.swap.max")
         };
+        if self.path.join(swap).exists() {
+            self.write(swap, "0");
+        }
         self.leave(usage, limit, mebibytes << 20);
+        self.read(limit).trim().parse().unwrap()
     }
 
     pub fn leave_threads(&self, free: u64) {
