@@ -12,6 +12,7 @@ from parts import (
     IDLE_CORES,
     SECONDS_PER_SECOND,
     SHARE,
+    YES_OR_NO,
     any_of,
     figure,
     graph,
@@ -78,8 +79,8 @@ def rankings(board: Dashboard) -> None:
     )
     every_jvm = listing(
         "Every JVM",
-        "Rates are of the last 5 minutes. Headroom is the free part of the old generation after its last collection, "
-        "and needs JMX. A JVM's name opens its dashboard.",
+        "Rates are of the last 5 minutes. Headroom is the free part of the old generation after its last collection. "
+        "Container memory, without file cache, and direct buffers are parts of their limits. A JVM's name opens its dashboard.",
         IDENTITY,
         [
             ("GC CPU", CORES, LATELY.gc_cores()),
@@ -88,6 +89,9 @@ def rankings(board: Dashboard) -> None:
             ("Headroom", SHARE, LATELY.headroom_after_gc()),
             ("Paused", SHARE, LATELY.paused()),
             ("Throttled", SECONDS_PER_SECOND, LATELY.throttled()),
+            ("Container memory", SHARE, JVMS.container_memory_share()),
+            ("Direct buffers", SHARE, JVMS.direct_memory_share()),
+            ("Stopped", YES_OR_NO, JVMS.series("jvm_stopped")),
         ],
     )
     costliest_first = common.TableSortByFieldState().display_name("GC CPU").desc(True)
@@ -98,7 +102,8 @@ def rankings(board: Dashboard) -> None:
 
 
 def health(board: Dashboard) -> None:
-    problems = JVMS.series("jvmtap_source_problem_info", 'reason!~"passive_mode|not_selected|too_young|starting"')
+    expected = "passive_mode|not_selected|read_memory_off|too_young|starting"
+    problems = JVMS.series("jvmtap_source_problem_info", f'reason!~"{expected}"')
     board.with_row(Row("jvmtap"))
     sources = listing(
         "Source problems",

@@ -13,12 +13,14 @@ IDLE_CORES = 0.05
 HIGH_SHARE = 0.25
 
 BYTES = "bytes"
+BYTES_PER_SECOND = "binBps"
 CORES = "suffix: cores"
 COUNT = "short"
 PER_SECOND = "cps"
 SECONDS = "s"
 SECONDS_PER_SECOND = "suffix: s/s"
 SHARE = "percentunit"
+YES_OR_NO = "bool_yes_no"
 
 
 def page(uid: str, title: str, description: str) -> dashboard.Dashboard:

@@ -15,12 +15,14 @@ ESTIMATED = (
     "jvm_compilation_time_seconds_total",
     "jvm_component_cpu_seconds_total",
     "jvm_cpu_throttled_seconds_total",
+    "jvm_gc_causes_total",
     "jvm_gc_cpu_time_seconds_total",
     "jvm_gc_pause_seconds_",
+    "jvm_heap_allocated_bytes_total",
     "jvm_thread_pool_",
 )
 # The labels that those counters have beyond their JVM's.
-ESTIMATED_LABELS = "component, gc, le, pool"
+ESTIMATED_LABELS = "cause, component, gc, le, pool"
 WHOLE_RANGE = "[$__range] @ end()"
 
 
@@ -73,6 +75,17 @@ class Jvms:
 
     def throttled(self) -> str:
         return self.rate("jvm_cpu_throttled_seconds_total")
+
+    def container_memory_share(self) -> str:
+        used = self.series("jvm_container_memory_unreclaimable_bytes")
+        return f"{used} / {self.series('jvm_container_memory_limit_bytes')}"
+
+    def direct_buffers(self) -> str:
+        """Their capacity, which is what the limit is on."""
+        return self.series("jvm_buffer_pool_capacity_bytes", 'pool="direct"')
+
+    def direct_memory_share(self) -> str:
+        return f"{self.direct_buffers()} / ignoring (pool) ({self.series('jvm_direct_memory_max_bytes')} > 0)"
 
     def headroom_now(self) -> str:
         return self._headroom(self.series("jvm_memory_pool_used_bytes", OLD_POOLS))

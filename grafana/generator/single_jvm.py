@@ -6,6 +6,7 @@ from grafana_foundation_sdk.models.dashboard import VariableSort
 from parts import (
     ANY_JVM,
     BYTES,
+    BYTES_PER_SECOND,
     CORES,
     COUNT,
     HIGH_SHARE,
@@ -13,6 +14,7 @@ from parts import (
     SECONDS,
     SECONDS_PER_SECOND,
     SHARE,
+    YES_OR_NO,
     figure,
     graph,
     listing,
@@ -20,7 +22,7 @@ from parts import (
     page,
     stacked,
 )
-from queries import IN_PODS, Jvms
+from queries import IN_PODS, OLD_POOLS, Jvms
 
 NAMED = f'{IN_PODS}, jvm="$jvm"'
 JVM = Jvms(f'{NAMED}, instance="$instance", pid="$pid"')
@@ -33,7 +35,7 @@ def dashboard() -> Dashboard:
     # After a restart, the highest pid is most likely the live one.
     pids = one_of("pid", "Pid", f'{ANY_JVM}{{{NAMED}, instance="$instance"}}')
     board.with_variable(pids.sort(VariableSort.NUMERICAL_DESC))
-    for add in (summary, cpu_and_heap, pauses, threads, jit_and_classes, health):
+    for add in (summary, cpu_and_heap, memory, pauses, threads, jit_and_classes, health):
         add(board)
     return board
 
@@ -47,9 +49,7 @@ def summary(board: Dashboard) -> None:
         figure("GC CPU", "CPU spent on GC in the last 5 minutes.", CORES, lately.gc_cores()),
         figure("Paused", "The part of the last 5 minutes spent in GC pauses.", SHARE, lately.paused()),
         figure("Uptime", "Time since the JVM started.", SECONDS, f"time() - {started}"),
-        figure(
-            "Warming up", "While it is, its GC share sets off no alert.", "bool_yes_no", JVM.series("jvm_warming_up")
-        ),
+        figure("Warming up", "While it is, its GC share sets off no alert.", YES_OR_NO, JVM.series("jvm_warming_up")),
         figure("Deadlocked threads", "Threads that wait for each other's locks. Needs JMX.", COUNT, deadlocked, 1),
     ):
         board.with_panel(panel)
@@ -68,7 +68,7 @@ def cpu_and_heap(board: Dashboard) -> None:
         graph(
             "Heap headroom",
             "The free part of the old generation, or of a heap without generations. GC share climbs as the figure "
-            "after collection nears zero. That figure is absent until the first such collection. Needs JMX.",
+            "after collection nears zero. That figure is absent until the first such collection.",
             SHARE,
             {"after collection": JVM.headroom_after_gc(), "now": JVM.headroom_now()},
         ).max(1),
@@ -82,7 +82,8 @@ def cpu_and_heap(board: Dashboard) -> None:
         ),
         graph(
             "Memory",
-            "The heap and non-heap pools, which need JMX, and the resident memory of the whole process.",
+            "The heap, non-heap memory, and the resident memory of the whole process. Non-heap memory needs JMX. "
+            "With some collectors, the heap's use needs the memory source or JMX.",
             BYTES,
             {
                 "{{area}} used": JVM.series("jvm_memory_used_bytes"),
@@ -107,6 +108,59 @@ def cpu_and_heap(board: Dashboard) -> None:
         board.with_panel(panel)
 
 
+def memory(board: Dashboard) -> None:
+    board.with_row(Row("Memory and its limits"))
+    for panel in (
+        graph(
+            "Live data",
+            "What the last collections left in the heap. Lows that keep rising are a leak. Until the old generation "
+            "has been collected, its garbage is included. GC spirals as live data nears the old generation's maximum.",
+            BYTES,
+            {
+                "live": JVM.series("jvm_heap_live_bytes"),
+                "{{pool}} maximum": JVM.series("jvm_memory_pool_max_bytes", OLD_POOLS),
+            },
+            width=8,
+        ),
+        graph(
+            "Allocation rate",
+            "Heap allocation by all threads. The faster it is, the more often the collector runs.",
+            BYTES_PER_SECOND,
+            {"allocated": JVM.rate("jvm_heap_allocated_bytes_total")},
+            width=8,
+        ),
+        stacked(
+            graph(
+                "GC causes",
+                "Young and full collections by cause; ZGC and Shenandoah have none. System.gc() is called by the "
+                "application, or by the JVM when direct buffers are at their limit.",
+                PER_SECOND,
+                {"{{cause}}": JVM.rate("jvm_gc_causes_total")},
+                width=8,
+            )
+        ),
+        graph(
+            "Container memory",
+            "The memory of the JVM's cgroup. The working set includes active file cache. The kernel kills a process "
+            "when the unreclaimable part meets the limit.",
+            BYTES,
+            {
+                "working set": JVM.series("jvm_container_memory_working_set_bytes"),
+                "unreclaimable": JVM.series("jvm_container_memory_unreclaimable_bytes"),
+                "limit": JVM.series("jvm_container_memory_limit_bytes"),
+            },
+        ),
+        graph(
+            "Direct buffers",
+            "Their capacity, with those that await collection. A sawtooth is garbage; lows that keep rising are a "
+            "leak. Needs the memory source or JMX.",
+            BYTES,
+            {"capacity": JVM.direct_buffers(), "limit": JVM.series("jvm_direct_memory_max_bytes")},
+        ),
+    ):
+        board.with_panel(panel)
+
+
 def pauses(board: Dashboard) -> None:
     board.with_row(Row("Pauses and safepoints"))
     buckets = f"sum by (le) ({JVM.rate('jvm_gc_pause_seconds_bucket')})"
@@ -122,9 +176,14 @@ def pauses(board: Dashboard) -> None:
         ),
         graph(
             "Time stopped",
-            "The part of the time spent in each collector's pauses, and at safepoints of any kind.",
+            "The part of the time spent in each collector's pauses, and at safepoints of any kind. The process line is "
+            "at 100% while a signal, a debugger or the cgroup freezer holds the JVM.",
             SHARE,
-            {"{{gc}}": JVM.rate("jvm_gc_pause_seconds_sum"), "all safepoints": JVM.rate("jvm_safepoint_seconds_total")},
+            {
+                "{{gc}}": JVM.rate("jvm_gc_pause_seconds_sum"),
+                "all safepoints": JVM.rate("jvm_safepoint_seconds_total"),
+                "process stopped": JVM.series("jvm_stopped"),
+            },
         ),
         graph(
             "Pauses and safepoints",
@@ -134,7 +193,7 @@ def pauses(board: Dashboard) -> None:
         ),
         graph(
             "Time to safepoint",
-            "The mean wait for the last thread to stop, which pause lengths leave out. Needs the counters file.",
+            "The mean wait for the last thread to stop, which pause lengths leave out. Needs the JVM's counters.",
             SECONDS,
             {"mean": f"{reaching} / ({safepoints} > 0)"},
         ),
@@ -159,8 +218,8 @@ def threads(board: Dashboard) -> None:
         ),
         graph(
             "Allocation by pool",
-            "The ten pools that allocate most, and so make the collector run. Needs JMX.",
-            "binBps",
+            "The ten pools that allocate most, and so make the collector run. Needs the memory source or JMX.",
+            BYTES_PER_SECOND,
             {"{{pool}}": JVM.top(lambda jvm: jvm.rate("jvm_thread_pool_allocated_bytes_total"))},
             width=8,
         ),
@@ -174,7 +233,7 @@ def threads(board: Dashboard) -> None:
         stacked(
             graph(
                 "Threads by state",
-                "Java threads at the last JMX poll.",
+                "Java threads. Needs the memory source or JMX.",
                 COUNT,
                 {"{{state}}": JVM.series("jvm_threads_state")},
                 width=8,
@@ -190,7 +249,7 @@ def jit_and_classes(board: Dashboard) -> None:
     for panel in (
         graph(
             "Compilations",
-            "Methods compiled, and compilations invalidated. Needs the counters file.",
+            "Methods compiled, and compilations invalidated. Needs the JVM's counters.",
             PER_SECOND,
             {
                 "compiled": JVM.rate("jvm_compilations_total"),
@@ -199,7 +258,7 @@ def jit_and_classes(board: Dashboard) -> None:
         ),
         graph(
             "Time compiling and loading",
-            "Wall time, added up over threads. Class loading needs the counters file.",
+            "Wall time, added up over threads. Class loading needs the JVM's counters.",
             SECONDS_PER_SECOND,
             {
                 "compiling": JVM.rate("jvm_compilation_time_seconds_total"),
@@ -230,7 +289,7 @@ def health(board: Dashboard) -> None:
         "Sources",
         "A panel is empty where its source is down. docs/troubleshooting.md has each reason's remedy.",
         ["source", "reason"],
-        [("Up", "bool_yes_no", f"{problems} * ignoring (reason) group_left () {up} or ignoring (reason) {up}")],
+        [("Up", YES_OR_NO, f"{problems} * ignoring (reason) group_left () {up} or ignoring (reason) {up}")],
     )
     board.with_panel(sources.span(12))
     cost = {"serving jvmtap": JVM.rate("jvmtap_target_cpu_seconds_total")}

@@ -49,6 +49,44 @@ alerts:
     rise: 0.1
     riseWithin: 1h
     plateau: 0.5
+    # Once it fires, it goes on while the heap is this full, even if the JVM has stopped working.
+    exhausted: 0.9
+  liveDataRising:
+    enabled: true
+    severity: warning
+    for: 5m
+    # How much of the old generation the live data fills.
+    share: 0.8
+    # At either pace, it must have grown by `rise` in each `riseWithin`, for all of `risingFor`. Keep `risingFor` the
+    # longer of the two, or a single step counts.
+    rise: 0.01
+    fast: {riseWithin: 30m, risingFor: 1h}
+    slow: {riseWithin: 6h, risingFor: 12h}
+  containerMemoryNearLimit:
+    enabled: true
+    severity: critical
+    for: 2m
+    # Use must be above `share` of the limit, and have grown by `rise` in each window for all of `risingFor`.
+    share: 0.9
+    rise: 0.002
+    risingFor: 10m
+    # Above this, it need not grow.
+    plateau: 0.95
+  directMemoryNearLimit:
+    enabled: true
+    severity: warning
+    for: 2m
+    # As for containerMemoryNearLimit.
+    share: 0.9
+    rise: 0.002
+    risingFor: 10m
+    plateau: 0.95
+    # After the buffers were freed from near the limit, they are taken for garbage for this long.
+    garbageFor: 6h
+  stopped:
+    enabled: true
+    severity: critical
+    for: 1m
   gcThrottled:
     enabled: true
     severity: warning

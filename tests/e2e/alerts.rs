@@ -52,6 +52,8 @@ fn values_reach_the_rules() {
         "alerts.gcPausesLong.seconds=5",
         "alerts.gcSpiral.enabled=false",
     ]);
+    // An alert finds itself in ALERTS only if it ignores the labels that it adds.
+    assert!(rules.contains("ignoring (alertname, alertstate, severity, team) ALERTS"), "{rules}");
     for expected in ["https://wiki.example/runbook#jvmgcthrottled", "team: shop", "[7m]", r#"le=~"5|5.0""#] {
         assert!(rules.contains(expected), "no {expected} in\n{rules}");
     }

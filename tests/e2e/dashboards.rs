@@ -69,20 +69,24 @@ fn every_panel_has_a_unit_and_a_description() {
     }
 }
 
-/// No query is excepted: one JVM has a CPU limit, and the other has a source down.
+/// No query is excepted: one JVM has limits on CPU and memory, and the other has a source down.
 #[test]
 fn every_query_returns_data_with_and_without_pod_labels() {
     let Some(program) = needs::tool("prometheus") else { return };
-    let Some(cgroup) = Cgroup::with_half_a_core(&unique_tag()) else { return };
+    let tag = unique_tag();
+    let (Some(cpu), Some(memory)) = (Cgroup::with_half_a_core(&tag), Cgroup::new("memory", &tag)) else { return };
     let degraded = Jvm::builder().without_counters_file().start();
     let mut jvm = Jvm::builder().jar("shop.jar").start();
-    cgroup.add(&jvm);
+    cpu.add(&jvm);
+    memory.add(&jvm);
+    memory.leave_memory(1024);
+    jvm.send("hold-direct 1");
     let mut tap = Tap::watching(&jvm).args(&["--pid", &degraded.pid.to_string()]).start();
     let name = tap.wait_until("both JVMs", |scrape| scrape.pids().len() == 2).of(jvm.pid);
     let name = name.labels("jvmtap_source_up", "jvm")[0];
 
     let layouts = [json!({}), json!({ "namespace": "shop", "pod": "shop-0", "container": "app" })];
-    let servers = layouts.each_ref().map(|labels| Prometheus::start(&program, &tap, labels, ""));
+    let servers = layouts.each_ref().map(|labels| Prometheus::start(&program, &[&tap], labels, ""));
     let dashboards = DASHBOARDS.map(|json| serde_json::from_str::<Value>(json).unwrap());
     let mut waiting = Vec::new();
     for (prometheus, mut choices) in servers.iter().zip(layouts) {
@@ -127,7 +131,7 @@ fn the_gc_share_alert_fires_for_a_starved_heap_and_not_for_an_ample_one() {
     let [starved, ample] = jvms.each_ref().map(|jvm| jvm.pid);
     let tap = Tap::watching(&jvms[0]).args(&["--pid", &ample.to_string()]).set("--warm-up-limit", "0s");
     let tap = tap.passive().start();
-    let prometheus = Prometheus::start(&program, &tap, &json!({}), &rules);
+    let prometheus = Prometheus::start(&program, &[&tap], &json!({}), &rules);
 
     let alert = |pid| format!(r#"ALERTS{{alertname="JvmGcCpuShareHigh", alertstate="firing", pid="{pid}"}}"#);
     let share = |pid| format!(r#"jvm:gc_cpu_share:steady{{pid="{pid}"}}"#);

@@ -18,7 +18,7 @@ fn observed_jvm() -> (Jvm, Tap) {
 fn prometheus_scrapes_and_answers_the_gc_share_query() {
     let Some(program) = needs::tool("prometheus") else { return };
     let (mut jvm, tap) = observed_jvm();
-    let prometheus = Prometheus::start(&program, &tap, &json!({}), "");
+    let prometheus = Prometheus::start(&program, &[&tap], &json!({}), "");
 
     let query = "rate(jvm_gc_cpu_time_seconds_total[1m]) / rate(process_cpu_seconds_total[1m])";
     let (labels, share) = wait_for("a GC share above zero", || {

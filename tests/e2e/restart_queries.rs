@@ -13,7 +13,7 @@ const DASHBOARDS: [&str; 2] =
     [include_str!("../../grafana/jvmtap-fleet.json"), include_str!("../../grafana/jvmtap-jvm.json")];
 
 /// The counters that a restart shifts: each one's name, its own labels, and what it adds in a minute.
-const ESTIMATED: [(&str, &str, i64); 11] = [
+const ESTIMATED: [(&str, &str, i64); 13] = [
     ("jvm_gc_cpu_time_seconds_total", "", 6),
     ("jvm_component_cpu_seconds_total", r#"component="gc""#, 6),
     ("jvm_gc_pause_seconds_bucket", r#"gc="young", le="0.1""#, 40),
@@ -21,6 +21,8 @@ const ESTIMATED: [(&str, &str, i64); 11] = [
     ("jvm_gc_pause_seconds_bucket", r#"gc="young", le="+Inf""#, 60),
     ("jvm_gc_pause_seconds_count", r#"gc="young""#, 60),
     ("jvm_gc_pause_seconds_sum", r#"gc="young""#, 3),
+    ("jvm_gc_causes_total", r#"cause="unknown""#, 60),
+    ("jvm_heap_allocated_bytes_total", "", 600),
     ("jvm_cpu_throttled_seconds_total", "", 3),
     ("jvm_compilation_time_seconds_total", "", 3),
     ("jvm_thread_pool_cpu_seconds_total", r#"pool="worker""#, 30),

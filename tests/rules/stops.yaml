@@ -58,3 +58,19 @@ tests:
               summary: A JVM has deadlocked threads.
               description: a (pid 7) on h has 2 deadlocked threads.
               runbook_url: docs/runbook.md#jvmthreadsdeadlocked
+
+  - name: a JVM that stays stopped fires until it runs; a short stop does not
+    interval: 1m
+    input_series:
+      - {series: 'jvm_stopped{jvm="long", pid="1", instance="h"}', values: 0x4 1x9 0x5}
+      - {series: 'jvm_stopped{jvm="short", pid="1", instance="h"}', values: 0x6 1 0x12}
+    alert_rule_test:
+      - eval_time: 7m
+        alertname: JvmStopped
+        exp_alerts:
+          - exp_labels: {severity: critical, jvm: long, pid: 1, instance: h}
+            exp_annotations:
+              summary: A JVM is stopped or frozen.
+              description: long (pid 1) on h is stopped by a signal or a debugger, or its cgroup is frozen.
+              runbook_url: docs/runbook.md#jvmstopped
+      - {eval_time: 15m, alertname: JvmStopped, exp_alerts: []}

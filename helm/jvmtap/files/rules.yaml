@@ -30,7 +30,21 @@ quiet scrape would then resolve an alert, or pass for the low that JvmGcSpiral m
 {{- $rate := printf `rate(COUNTER[WINDOW]) unless (%s
 )
 or sum without (watch_start) (rate((%s
-)[WINDOW:15s]))` (nindent 2 $restarted) (nindent 2 $byWatch) | replace "WINDOW" $window | replace "OURS" $ours -}}
+)[WINDOW:15s]))` (nindent 2 $restarted) (nindent 2 $byWatch) | replace "WINDOW" $window | replace "OURS" $ours }}
+
+{{- /*
+$firing keeps the JVMs for which the alert NAME fires already. An alert ends with it to say what keeps it firing, which takes
+less than setting it off: a figure that is at its ceiling no longer rises, and one that is absent has not recovered.
+*/}}
+{{- $alertLabels := concat (list "alertname" "alertstate" "severity") (keys $alerts.labels) | uniq | sortAlpha | join ", " }}
+{{- $firing := printf `and ignoring (%s) ALERTS{alertname="NAME", alertstate="firing"}` $alertLabels }}
+
+{{- /*
+$garbage is the JVMs whose old generation no collection has shown to be over SHARE full. These collectors leave garbage
+there until it is nearly full, so a high figure from anywhere else means nothing.
+*/}}
+{{- $lazyPools := `pool=~"PS Old Gen|Tenured Gen|CMS Old Gen"` }}
+{{- $garbage := printf `(max without (pool) (jvm_memory_pool_max_bytes{%s}) unless jvm:heap_after_gc:ratio > SHARE)` $lazyPools -}}
 
 groups:
   # One group, so that each alert sees the records of the same evaluation.
@@ -60,6 +74,17 @@ groups:
             (jvm_memory_pool_collection_used_bytes{ {{- $ours }}, {{ $oldPools -}} } > 0)
             / jvm_memory_pool_max_bytes
           )
+      # The most that live data can be, as a part of the space for it, from whichever figures there are. G1's figure
+      # after collection stands still while it finds nothing worth freeing, so its old generation's present use counts too.
+      - record: jvm:heap_live:ratio
+        expr: |-
+          max without (area, pool) (
+            jvm_heap_live_bytes{ {{- $ours -}} } / max without (pool) (jvm_memory_pool_max_bytes{ {{- $oldPools -}} })
+            or jvm_heap_live_bytes{ {{- $ours -}} } / ignoring (area) jvm_memory_max_bytes{area="heap"}
+            or jvm:heap_after_gc:ratio
+            or jvm_memory_pool_used_bytes{ {{- $ours }}, pool="G1 Old Gen"} / jvm_memory_pool_max_bytes
+          )
+          or max without (area) (jvm_memory_used_bytes{ {{- $ours }}, area="heap"} / jvm_memory_max_bytes)
 {{- with $alerts.gcCpuShareHigh }}{{ if .enabled }}
       - alert: JvmGcCpuShareHigh
         expr: |-
@@ -73,14 +98,26 @@ groups:
           runbook_url: {{ print $alerts.runbookUrl "#jvmgccpusharehigh" | quote }}
 {{- end }}{{ end }}
 {{- with $alerts.gcSpiral }}{{ if .enabled }}
-      # Without the plateau, the alert would resolve once the share can rise no further.
+      # The plateau is for a share that can rise no further. The second part keeps the alert firing until the heap is
+      # seen to have room, or GC calms down with the heap not exhausted.
       - alert: JvmGcSpiral
         expr: |-
-          jvm:gc_cpu_share:steady > {{ .share }}
-          and min_over_time(jvm:heap_after_gc:ratio[{{ $window }}]) > {{ .heapAfterGc }}
-          and (
-            jvm:gc_cpu_share:ratio - min_over_time(jvm:gc_cpu_share:steady[{{ .riseWithin }}]) > {{ .rise }}
-            or jvm:gc_cpu_share:ratio > {{ .plateau }}
+          (
+            jvm:gc_cpu_share:steady > {{ .share }}
+            and min_over_time(jvm:heap_live:ratio[{{ $window }}]) > {{ .heapAfterGc }}
+            and (
+              jvm:gc_cpu_share:ratio - min_over_time(jvm:gc_cpu_share:steady[{{ .riseWithin }}]) > {{ .rise }}
+              or jvm:gc_cpu_share:ratio > {{ .plateau }}
+            )
+            unless {{ $garbage | replace "SHARE" (toString .heapAfterGc) }}
+          ) or (
+            (jvm:gc_cpu_share:ratio or jvm:gc_cpu_cores:rate)
+            and (
+              (jvm:gc_cpu_share:ratio > {{ .share }} and jvm:cpu_cores:rate >= {{ $alerts.minCpuCores }})
+              or last_over_time(jvm:heap_live:ratio[{{ $window }}]) > {{ .exhausted }}
+            )
+            {{ $firing | replace "NAME" "JvmGcSpiral" }}
+            unless max_over_time(jvm:heap_live:ratio[{{ $window }}]) <= {{ .heapAfterGc }}
           )
         for: {{ .for }}
         labels: {{- merge (dict "severity" .severity) $alerts.labels | toYaml | nindent 10 }}
@@ -89,6 +126,112 @@ groups:
           description: >-
             {{ $jvm }} spends {{ $percent }} of its CPU on GC, and its heap stays full.
           runbook_url: {{ print $alerts.runbookUrl "#jvmgcspiral" | quote }}
+{{- end }}{{ end }}
+{{- with $alerts.liveDataRising }}{{ if .enabled }}
+      # How far the present low is above that of a longer time. It comes back to 0 in a sawtooth, and on a level.
+{{- range $pace, $times := pick . "fast" "slow" }}
+      - record: jvm:heap_live:rise
+        expr: min_over_time(jvm:heap_live:ratio[{{ $window }}]) - min_over_time(jvm:heap_live:ratio[{{ $times.riseWithin }}])
+        labels:
+          pace: {{ $pace }}
+{{- end }}
+      - alert: JvmLiveDataRising
+        expr: |-
+          (
+            min_over_time(jvm:heap_live:ratio[{{ $window }}]) > {{ .share }}
+            and ignoring (pace) (
+              min_over_time(jvm:heap_live:rise{pace="fast"}[{{ .fast.risingFor }}]) > {{ .rise }}
+              or min_over_time(jvm:heap_live:rise{pace="slow"}[{{ .slow.risingFor }}]) > {{ .rise }}
+            )
+            unless {{ $garbage | replace "SHARE" (toString .share) }}
+          ) or (
+            min_over_time(jvm:heap_live:ratio[{{ $window }}]) > {{ .share }}
+            {{ $firing | replace "NAME" "JvmLiveDataRising" }}
+          )
+        for: {{ .for }}
+        labels: {{- merge (dict "severity" .severity) $alerts.labels | toYaml | nindent 10 }}
+        annotations:
+          summary: A JVM's live data keeps rising.
+          description: >-
+            The live data of {{ $jvm }} has risen to {{ $percent }} of the space for it.
+          runbook_url: {{ print $alerts.runbookUrl "#jvmlivedatarising" | quote }}
+{{- end }}{{ end }}
+{{- with $alerts.containerMemoryNearLimit }}{{ if .enabled }}
+      # The working set includes active file cache, which a healthy JVM may fill its limit with. It only stands in.
+      - record: jvm:container_memory:ratio
+        expr: |-
+          (jvm_container_memory_unreclaimable_bytes{ {{- $ours -}} } or jvm_container_memory_working_set_bytes{ {{- $ours -}} })
+          / (jvm_container_memory_limit_bytes > 0)
+      - record: jvm:container_memory:rise
+        expr: jvm:container_memory:ratio - min_over_time(jvm:container_memory:ratio[{{ $window }}])
+      - alert: JvmContainerMemoryNearLimit
+        expr: |-
+          (
+            jvm:container_memory:ratio > {{ .share }}
+            and (
+              min_over_time(jvm:container_memory:rise[{{ .risingFor }}]) > {{ .rise }}
+              or jvm:container_memory:ratio > {{ .plateau }}
+            )
+          ) or (
+            max_over_time(jvm:container_memory:ratio[{{ $window }}]) > {{ .share }}
+            {{ $firing | replace "NAME" "JvmContainerMemoryNearLimit" }}
+          )
+        for: {{ .for }}
+        labels: {{- merge (dict "severity" .severity) $alerts.labels | toYaml | nindent 10 }}
+        annotations:
+          summary: A JVM's container is near its memory limit.
+          description: >-
+            The container of {{ $jvm }} uses {{ $percent }} of its memory limit.
+          runbook_url: {{ print $alerts.runbookUrl "#jvmcontainermemorynearlimit" | quote }}
+{{- end }}{{ end }}
+{{- with $alerts.directMemoryNearLimit }}{{ if .enabled }}
+      - record: jvm:direct_memory:ratio
+        expr: |-
+          jvm_buffer_pool_capacity_bytes{ {{- $ours }}, pool="direct"} / ignoring (pool) (jvm_direct_memory_max_bytes > 0)
+      - record: jvm:direct_memory:rise
+        expr: jvm:direct_memory:ratio - min_over_time(jvm:direct_memory:ratio[{{ $window }}])
+      # Present just after the buffers fell from near the limit to under half of that.
+      - record: jvm:direct_memory:freed
+        expr: jvm:direct_memory:ratio < (max_over_time(jvm:direct_memory:ratio[{{ $window }}]) > {{ .share }}) / 2
+      # Unreachable buffers count until they are collected, so the first part passes over a JVM whose buffers turned out
+      # to be garbage before. The second is for buffers that outlast the System.gc() which the JVM calls at the limit.
+      - alert: JvmDirectMemoryNearLimit
+        expr: |-
+          (
+            jvm:direct_memory:ratio > {{ .share }}
+            and (
+              min_over_time(jvm:direct_memory:rise[{{ .risingFor }}]) > {{ .rise }}
+              or min_over_time(jvm:direct_memory:ratio[{{ $window }}]) > {{ .plateau }}
+            )
+            unless last_over_time(jvm:direct_memory:freed[{{ .garbageFor }}])
+          ) or (
+            min_over_time(jvm:direct_memory:ratio[{{ $window }}]) > {{ .share }}
+            and max_over_time(jvm:direct_memory:ratio[{{ $window }}]) > {{ .plateau }}
+            and ignoring (cause) increase(jvm_gc_causes_total{cause="System.gc()"}[{{ $window }}]) > 0
+            unless changes(jvmtap_watch_start_time_seconds[{{ $window }}]) > 0
+          ) or (
+            max_over_time(jvm:direct_memory:ratio[{{ $window }}]) > {{ .share }}
+            {{ $firing | replace "NAME" "JvmDirectMemoryNearLimit" }}
+          )
+        for: {{ .for }}
+        labels: {{- merge (dict "severity" .severity) $alerts.labels | toYaml | nindent 10 }}
+        annotations:
+          summary: A JVM's direct buffers are near their limit.
+          description: >-
+            The direct buffers of {{ $jvm }} take {{ $percent }} of their limit.
+          runbook_url: {{ print $alerts.runbookUrl "#jvmdirectmemorynearlimit" | quote }}
+{{- end }}{{ end }}
+{{- with $alerts.stopped }}{{ if .enabled }}
+      - alert: JvmStopped
+        expr: |-
+          jvm_stopped{ {{- $ours -}} } == 1
+        for: {{ .for }}
+        labels: {{- merge (dict "severity" .severity) $alerts.labels | toYaml | nindent 10 }}
+        annotations:
+          summary: A JVM is stopped or frozen.
+          description: >-
+            {{ $jvm }} is stopped by a signal or a debugger, or its cgroup is frozen.
+          runbook_url: {{ print $alerts.runbookUrl "#jvmstopped" | quote }}
 {{- end }}{{ end }}
 {{- with $alerts.gcThrottled }}{{ if .enabled }}
       - alert: JvmGcThrottled
@@ -150,14 +293,23 @@ groups:
           runbook_url: {{ print $alerts.runbookUrl "#jvmthreadsdeadlocked" | quote }}
 {{- end }}{{ end }}
 {{- with $alerts.sourceDown }}{{ if .enabled }}
-      # Silent for what is chosen or passing, and for what JMX makes up for: the counters file, and attaching.
+      # Silent for what is chosen or passing, and for what another source makes up for.
       - alert: JvmtapSourceDown
         expr: |-
-          jvmtap_source_problem_info{reason!~"passive_mode|not_selected|too_young|starting"}
+          jvmtap_source_problem_info{reason!~"passive_mode|not_selected|read_memory_off|too_young|starting"}
           and ignoring (reason) jvmtap_source_up == 0
           unless (
             (jvmtap_source_problem_info{reason="no_counters_file"} or jvmtap_source_problem_info{source="attach"})
             and ignoring (source, reason) jvmtap_source_up{source="jmx"} == 1
+          )
+          unless jvmtap_source_problem_info{source="memory", reason=~"ptrace_restricted|permission_denied|unknown_layout"}
+          unless (
+            jvmtap_source_problem_info{source="perfdata"}
+            and ignoring (source, reason) jvmtap_source_up{source="memory"} == 1
+          )
+          unless (
+            jvmtap_source_problem_info{source="jmx", reason="short_of_memory"}
+            and ignoring (source, reason) jvm:heap_live:ratio
           )
         for: {{ .for }}
         labels: {{- merge (dict "severity" .severity) $alerts.labels | toYaml | nindent 10 }}

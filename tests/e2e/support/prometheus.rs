@@ -16,16 +16,17 @@ pub struct Prometheus {
 }
 
 impl Prometheus {
-    /// Scrapes `tap` every second, adding `labels`, and evaluates `rules` (a rule file's text) as often.
-    pub fn start(program: &Path, tap: &Tap, labels: &Value, rules: &str) -> Prometheus {
+    /// Scrapes `taps` every second, adding `labels`, and evaluates `rules` (a rule file's text) as often.
+    pub fn start(program: &Path, taps: &[&Tap], labels: &Value, rules: &str) -> Prometheus {
         let folder = scratch();
+        let targets: Vec<_> = taps.iter().map(|tap| &tap.address).collect();
         // JSON is YAML too.
         let config = json!({
             "global": { "scrape_interval": "1s", "evaluation_interval": "1s" },
             "rule_files": ["rules.yaml"],
             "scrape_configs": [{
                 "job_name": "jvmtap",
-                "static_configs": [{ "targets": [tap.address], "labels": labels }],
+                "static_configs": [{ "targets": targets, "labels": labels }],
             }],
         });
         fs::write(folder.path().join("prometheus.yml"), config.to_string()).unwrap();
@@ -57,5 +58,15 @@ impl Prometheus {
     pub fn first(&self, query: &str) -> Option<(Value, f64)> {
         let series = &self.api("query", &[("query", query)])["result"][0];
         Some((series["metric"].clone(), series["value"][1].as_str()?.parse().unwrap()))
+    }
+
+    /// The stored samples of a range selector such as `up[1h]`: for each series, its labels and its samples' times.
+    #[track_caller]
+    pub fn sample_times(&self, selector: &str) -> Vec<(Value, Vec<f64>)> {
+        let data = self.api("query", &[("query", selector)]);
+        let times = |series: &Value| {
+            series["values"].as_array().unwrap().iter().map(|sample| sample[0].as_f64().unwrap()).collect()
+        };
+        data["result"].as_array().unwrap().iter().map(|series| (series["metric"].clone(), times(series))).collect()
     }
 }
