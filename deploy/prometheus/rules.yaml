@@ -43,7 +43,7 @@ groups:
             (jvm_memory_pool_collection_used_bytes{jvm!="", pid!="", pool=~".* Old Gen|Tenured Gen|ZHeap|ZGC Old Generation|Shenandoah"} > 0)
             / jvm_memory_pool_max_bytes
           )
-      # The most that live data can be, as a part of the space for it, from whichever figures there are. G1's figure
+      # The most that live data can be, over the old generation's maximum, from whichever figures there are. G1's figure
       # after collection stands still while it finds nothing worth freeing, so its old generation's present use counts too.
       - record: jvm:heap_live:ratio
         expr: |-
@@ -122,7 +122,7 @@ groups:
         annotations:
           summary: A JVM's live data keeps rising.
           description: >-
-            The live data of {{ $labels.jvm }} (pid {{ $labels.pid }}) {{ if $labels.pod }}in {{ $labels.namespace }}/{{ $labels.pod }}{{ else }}on {{ $labels.instance }}{{ end }} has risen to {{ $value | humanizePercentage }} of the space for it.
+            The live data of {{ $labels.jvm }} (pid {{ $labels.pid }}) {{ if $labels.pod }}in {{ $labels.namespace }}/{{ $labels.pod }}{{ else }}on {{ $labels.instance }}{{ end }} has risen to {{ $value | humanizePercentage }} of its old generation.
           runbook_url: "docs/runbook.md#jvmlivedatarising"
       # The working set includes active file cache, which a healthy JVM may fill its limit with. It only stands in.
       - record: jvm:container_memory:ratio

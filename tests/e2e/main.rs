@@ -23,6 +23,7 @@ mod harmless;
 mod http;
 mod isolation;
 mod keep_alive;
+mod leaks;
 mod otlp_agent;
 mod otlp_export;
 mod otlp_settings;

@@ -63,6 +63,9 @@ public final class Target {
                 break;
             case "serve":
                 return Server.start();
+            case "leak":
+                Leak.start(words[1], Integer.parseInt(words[2]));
+                break;
             case "hold-direct":
                 Heap.holdDirect(Integer.parseInt(words[1]));
                 break;

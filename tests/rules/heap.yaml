@@ -112,7 +112,7 @@ tests:
           - exp_labels: {severity: warning, jvm: leak, pid: 1, instance: h}
             exp_annotations:
               summary: A JVM's live data keeps rising.
-              description: The live data of leak (pid 1) on h has risen to 84% of the space for it.
+              description: The live data of leak (pid 1) on h has risen to 84% of its old generation.
               runbook_url: docs/runbook.md#jvmlivedatarising
       - {eval_time: 241m, alertname: JvmLiveDataRising, exp_alerts: []}
     promql_expr_test:

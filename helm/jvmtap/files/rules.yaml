@@ -74,7 +74,7 @@ groups:
             (jvm_memory_pool_collection_used_bytes{ {{- $ours }}, {{ $oldPools -}} } > 0)
             / jvm_memory_pool_max_bytes
           )
-      # The most that live data can be, as a part of the space for it, from whichever figures there are. G1's figure
+      # The most that live data can be, over the old generation's maximum, from whichever figures there are. G1's figure
       # after collection stands still while it finds nothing worth freeing, so its old generation's present use counts too.
       - record: jvm:heap_live:ratio
         expr: |-
@@ -153,7 +153,7 @@ groups:
         annotations:
           summary: A JVM's live data keeps rising.
           description: >-
-            The live data of {{ $jvm }} has risen to {{ $percent }} of the space for it.
+            The live data of {{ $jvm }} has risen to {{ $percent }} of its old generation.
           runbook_url: {{ print $alerts.runbookUrl "#jvmlivedatarising" | quote }}
 {{- end }}{{ end }}
 {{- with $alerts.containerMemoryNearLimit }}{{ if .enabled }}
