@@ -4,9 +4,13 @@
 pub mod agent;
 mod attacher;
 pub mod dump;
+#[cfg(test)]
+mod fake;
 mod guard;
+pub mod heap_guard;
 pub mod heap_report;
 mod leftovers;
+mod ports;
 pub mod preflight;
 mod socket;
 mod trigger;

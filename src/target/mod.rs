@@ -6,6 +6,7 @@ pub mod counters;
 pub mod headroom;
 pub mod launch;
 pub mod mapped;
+pub mod memory;
 pub mod process;
 pub mod syscalls;
 pub mod tasks;
@@ -77,6 +78,11 @@ impl Target {
             'R' => Some(false),
             _ => cgroup::is_frozen(&self.process),
         }
+    }
+
+    /// Whether a signal or a debugger holds the JVM. Unlike the two above, it fails unless the anchor can be read.
+    pub fn anchor_is_stopped(&self) -> io::Result<bool> {
+        Ok(matches!(self.anchor_state()?, 'T' | 't'))
     }
 
     /// The anchor's state, as a letter of `ps`.

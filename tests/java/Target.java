@@ -80,6 +80,12 @@ public final class Target {
             case "release":
                 Threads.release();
                 break;
+            case "serve-renaming":
+                Threads.serve(words[1], Integer.parseInt(words[2]), words[3]);
+                break;
+            case "keep-busy":
+                Threads.keepBusy(words[1]);
+                break;
             case "churn":
                 Threads.churn(Integer.parseInt(words[1]));
                 break;
@@ -116,12 +122,27 @@ public final class Target {
             case "exec":
                 Exec.restart(words[1], Arrays.copyOfRange(words, 2, words.length));
                 break;
+            case "end-accept-thread":
+                AcceptThread.end(Integer.parseInt(words[1]));
+                break;
             case "guard":
                 Guard.install();
                 break;
             case "disable-cpu-time":
                 Threads.disableCpuTime();
                 break;
+            case "retain-arrays":
+                Heap.retainArrays(Integer.parseInt(words[1]));
+                break;
+            case "allocate-briefly":
+                Platform.allocateBriefly(Integer.parseInt(words[1]), Integer.parseInt(words[2]));
+                break;
+            case "allocated":
+                return Platform.allocated();
+            case "report-memory":
+                return Platform.reportMemory();
+            case "report-threads":
+                return Platform.reportThreads();
             case "safepoints":
                 return Beans.safepoints();
             case "collections":

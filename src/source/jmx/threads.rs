@@ -8,9 +8,11 @@ use serde::de::DeserializeOwned;
 
 use super::session::{Figure, Session};
 use crate::model::reading::{Activity, LockWait, ThreadInfo, ThreadState};
+use crate::model::threads::busy_first::BusyFirst;
 use crate::model::threads::deadlock::{self, Cycle};
 use crate::model::threads::java_threads::{Deadlocked, JavaThreads};
 use crate::model::threads::matching::Bracket;
+use crate::model::threads::naming::clean_name;
 use crate::model::{JavaId, Nanos, Tid};
 use crate::problem::Problem;
 use crate::target::tasks::Tasks;
@@ -36,6 +38,29 @@ struct Attributes {
     all_thread_ids: Vec<JavaId>,
 }
 
+impl Attributes {
+    fn activity(&self) -> Activity {
+        Activity {
+            threads_live: self.thread_count.0,
+            threads_daemon: self.daemon_thread_count.0,
+            threads_peak: self.peak_thread_count.0,
+            threads_started: self.total_started_thread_count.0,
+            ..Activity::default()
+        }
+    }
+}
+
+fn read_bean(session: &Session) -> Result<Attributes, Problem> {
+    let names = "ThreadCount,DaemonThreadCount,PeakThreadCount,TotalStartedThreadCount,TotalThreadAllocatedBytes,\
+                 ThreadCpuTimeEnabled,ThreadAllocatedMemoryEnabled";
+    session.attributes(BEAN, names)
+}
+
+/// The thread counts alone.
+pub fn read_counts(session: &Session) -> Result<Activity, Problem> {
+    read_bean(session).map(|bean| bean.activity())
+}
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Info {
@@ -56,8 +81,11 @@ pub struct ThreadReader {
     pub java: JavaThreads,
     /// Whether the last poll ran out of its allowance.
     pub cut_short: bool,
+    /// `None` while some threads have yet to be asked about.
+    pub deadlocked: Option<Deadlocked>,
     /// Threads alive and ever started. While both stand still, the ids are the same.
     population: Option<(u64, u64)>,
+    busy_first: BusyFirst,
     /// The cycles that the JVM has been asked about, each with whether it confirmed them.
     judged: Vec<(Cycle, bool)>,
 }
@@ -67,25 +95,17 @@ impl ThreadReader {
     /// `allowance`. Returns the thread counts.
     pub fn poll(&mut self, session: &Session, tasks: &Tasks, allowance: Nanos) -> Result<Activity, Problem> {
         let read_at = session.now();
-        let names = "ThreadCount,DaemonThreadCount,PeakThreadCount,TotalStartedThreadCount,TotalThreadAllocatedBytes,\
-                     ThreadCpuTimeEnabled,ThreadAllocatedMemoryEnabled";
-        let bean: Attributes = session.attributes(BEAN, names)?;
-        let activity = Activity {
-            threads_live: bean.thread_count.0,
-            threads_daemon: bean.daemon_thread_count.0,
-            threads_peak: bean.peak_thread_count.0,
-            threads_started: bean.total_started_thread_count.0,
-            ..Activity::default()
-        };
-
+        let bean = read_bean(session)?;
+        let activity = bean.activity();
         let population = activity.threads_live.zip(activity.threads_started);
         // Forgotten until this poll has finished, so that the one after a failure asks for the ids.
         let earlier = self.population.take();
         let changed = population.is_none() || population != earlier;
         let live = changed.then(|| session.attributes::<Attributes>(BEAN, "AllThreadIds")).transpose()?;
         let tids = tasks.list()?;
-        let clocks: Clocks = tids.into_iter().filter_map(|tid| Some((tid, tasks.clock(tid).ok()?))).collect();
-        let questions = self.java.plan(live.as_ref().map(|live| live.all_thread_ids.as_slice()), &clocks);
+        let clocks: Clocks = tids.iter().filter_map(|&tid| Some((tid, tasks.clock(tid).ok()?))).collect();
+        let mut questions = self.java.plan(live.as_ref().map(|live| live.all_thread_ids.as_slice()), &clocks);
+        self.busy_first.reorder(&mut questions, &self.java, &tids, &clocks);
 
         let mut asked = Vec::new();
         self.cut_short = false;
@@ -109,9 +129,13 @@ impl ThreadReader {
         if bean.thread_cpu_time_enabled {
             asked.retain(|id| self.java.threads.get(id).is_some_and(|thread| thread.tid.is_none()));
             self.join(session, tasks, &asked, &clocks)?;
+        } else {
+            let matched = self.java.matched_tids();
+            let free = tids.into_iter().filter(|tid| !matched.contains(tid));
+            let named: Vec<_> = free.filter_map(|tid| Some((tid, tasks.name(tid).ok()?))).collect();
+            self.java.join_by_name(&named, &clocks);
         }
-        self.java.deadlocked =
-            Some(self.find_deadlocks(session, &clocks)?).filter(|found| found.threads > 0 || self.java.unasked() == 0);
+        self.find_deadlocks(session, &clocks)?;
         // The total exceeds the threads' sum by what ended threads allocated only if all the others were read.
         self.java.total_allocated = bean.total_thread_allocated_bytes.0.filter(|_| !self.cut_short);
         if self.java.unasked() == 0 {
@@ -121,11 +145,33 @@ impl ThreadReader {
         Ok(activity)
     }
 
+    /// Looks for deadlocks among the `waiters` alone, where another source has the threads.
+    pub fn poll_lock_waiters(
+        &mut self,
+        session: &Session,
+        waiters: &[JavaId],
+        allowance: Nanos,
+    ) -> Result<(), Problem> {
+        self.population = None;
+        self.cut_short = false;
+        let clocks = Clocks::new();
+        // A cycle takes two.
+        let questions = self.java.plan(Some(if waiters.len() > 1 { waiters } else { &[] }), &clocks);
+        for (done, batch) in questions.chunks(BATCH).enumerate() {
+            if done > 0 && session.unpaid_cost()? > allowance {
+                self.cut_short = true;
+                break;
+            }
+            self.refresh(session, &Vec::from_iter(batch.iter().map(|question| question.id)), &clocks)?;
+        }
+        self.find_deadlocks(session, &clocks)
+    }
+
     fn refresh(&mut self, session: &Session, ids: &[JavaId], clocks: &Clocks) -> Result<(), Problem> {
         for (id, info) in ask::<Option<Info>>(session, "getThreadInfo", ids, "0")? {
             let convert = |info: Info| ThreadInfo {
                 id,
-                name: clean(&info.thread_name),
+                name: clean_name(&info.thread_name),
                 state: info.thread_state,
                 lock: info.lock_name.filter(|_| info.lock_owner_id >= 0).map(|name| LockWait {
                     name: clean(&name),
@@ -153,7 +199,7 @@ impl ThreadReader {
         Ok(())
     }
 
-    fn find_deadlocks(&mut self, session: &Session, clocks: &Clocks) -> Result<Deadlocked, Problem> {
+    fn find_deadlocks(&mut self, session: &Session, clocks: &Clocks) -> Result<(), Problem> {
         let mut suspects = deadlock::cycles(&self.java);
         self.judged.retain(|(cycle, _)| suspects.contains(cycle));
         suspects.retain(|cycle| !self.judged.iter().any(|(judged, _)| judged == cycle));
@@ -175,10 +221,12 @@ impl ThreadReader {
             }
         }
         let confirmed = || self.judged.iter().filter(|(_, confirmed)| *confirmed).map(|(cycle, _)| cycle);
-        Ok(Deadlocked {
+        let found = Deadlocked {
             threads: confirmed().flat_map(Cycle::ids).count() as u64,
             on_monitors: confirmed().filter(|cycle| cycle.is_of_monitors()).flat_map(Cycle::ids).count() as u64,
-        })
+        };
+        self.deadlocked = Some(found).filter(|found| found.threads > 0 || self.java.unasked() == 0);
+        Ok(())
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! When a test fails, every process it started prints its output, and jvmtap its last scrape.
 
+mod agent;
 mod cgroup;
 pub mod gc_log;
 mod jdk;
@@ -12,6 +13,7 @@ pub mod once;
 pub mod oracle;
 pub mod otlp;
 mod pid_files;
+pub mod platform;
 mod process;
 pub mod procfs;
 mod prometheus;
