@@ -9,7 +9,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::support::{
-    Cgroup, Collector, DEADLINE, Jvm, Prometheus, Sandbox, Tap, needs, unique_tag, wait_until, wait_within,
+    Cgroup, Collector, DEADLINE, Jvm, Prometheus, Sandbox, Tap, needs, unique_tag, wait_for, wait_until, wait_within,
 };
 
 const SPEED_UP: u64 = 60;
@@ -114,15 +114,16 @@ fn a_heap_leak_is_told_before_the_error_and_until_the_jvm_recovers() {
     let tag = unique_tag();
     // The second is like a small pod, and its spiral begins at two thirds of the heap.
     let g1 = Jvm::builder().flags(&["-Xms64m", "-Xmx64m"]);
-    let serial = Jvm::builder().collector(Collector::Serial).flags(&["-Xms72m", "-Xmx72m"]).without_counters_file();
+    let serial = Jvm::builder().collector(Collector::Serial).flags(&["-Xms64m", "-Xmx64m"]).without_counters_file();
     let mut jvms = [g1, serial].map(|builder| builder.tag(&tag).start());
     let monitoring = Monitoring::start(&program, &tag, jvms.len());
+    // From half full to full in about 90 s. Live data must rise for 70 s to be told.
     for jvm in &mut jvms {
-        jvm.send("retain 500000");
-        jvm.send("leak heap 4200");
+        jvm.send("retain 650000");
+        jvm.send("leak heap 230");
     }
 
-    let errors = jvms.each_ref().map(|jvm| wait_within(3 * DEADLINE, "OutOfMemoryError", || out_of_memory_at(jvm)));
+    let errors = jvms.each_ref().map(|jvm| wait_within(2 * DEADLINE, "OutOfMemoryError", || out_of_memory_at(jvm)));
     for (jvm, error) in jvms.iter().zip(errors) {
         monitoring.assert_warned(SPIRAL, jvm, error, error + OUTLAST_SECONDS);
         monitoring.assert_warned(LIVE_DATA, jvm, error, error + OUTLAST_SECONDS);
@@ -150,17 +151,17 @@ fn a_leak_of_direct_buffers_is_told_before_either_limit_and_garbage_is_not() {
     // Each leak starts at about four fifths of its limit.
     killed.send("hold-direct 50");
     cgroup.leave_memory(30);
-    killed.send("leak direct 10000");
+    killed.send("leak direct 800");
     refused.send("hold-direct 50");
-    refused.send("leak direct 6000");
-    healthy.send("leak none 200000");
+    refused.send("leak direct 450");
+    healthy.send("leak none 16000");
 
     assert_eq!(killed.process.wait_for_exit().signal(), Some(Signal::KILL.as_raw()));
     let kill = now();
     monitoring.assert_warned(CONTAINER, &killed, kill, kill);
     monitoring.assert_no_memory_alert_but(&[CONTAINER], &killed);
 
-    let error = wait_within(DEADLINE, "OutOfMemoryError", || out_of_memory_at(&refused));
+    let error = wait_for("OutOfMemoryError", || out_of_memory_at(&refused));
     monitoring.assert_warned(DIRECT, &refused, error, error + OUTLAST_SECONDS);
     monitoring.assert_no_memory_alert_but(&[DIRECT], &refused);
 
