@@ -117,10 +117,10 @@ fn a_heap_leak_is_told_before_the_error_and_until_the_jvm_recovers() {
     let serial = Jvm::builder().collector(Collector::Serial).flags(&["-Xms64m", "-Xmx64m"]).without_counters_file();
     let mut jvms = [g1, serial].map(|builder| builder.tag(&tag).start());
     let monitoring = Monitoring::start(&program, &tag, jvms.len());
-    // From half full to full in about 90 s. Live data must rise for 70 s to be told.
+    // From two fifths full to full in about 90 s. Live data must rise for 70 s to be told.
     for jvm in &mut jvms {
-        jvm.send("retain 650000");
-        jvm.send("leak heap 230");
+        jvm.send("retain 500000");
+        jvm.send("leak heap 300");
     }
 
     let errors = jvms.each_ref().map(|jvm| wait_within(2 * DEADLINE, "OutOfMemoryError", || out_of_memory_at(jvm)));
