@@ -23,6 +23,7 @@ mod harmless;
 mod http;
 mod isolation;
 mod keep_alive;
+mod leaks;
 mod locked_agent;
 mod memory_source;
 mod other_agents;
