@@ -126,9 +126,10 @@ fn a_heap_leak_is_told_before_the_error_and_until_the_jvm_recovers() {
     let errors = jvms.each_ref().map(|jvm| wait_within(2 * DEADLINE, "OutOfMemoryError", || out_of_memory_at(jvm)));
     for (jvm, error) in jvms.iter().zip(errors) {
         monitoring.assert_warned(SPIRAL, jvm, error, error + OUTLAST_SECONDS);
-        monitoring.assert_warned(LIVE_DATA, jvm, error, error + OUTLAST_SECONDS);
         monitoring.assert_no_memory_alert_but(&[SPIRAL, LIVE_DATA], jvm);
     }
+    // Only G1's: Serial's old generation is full, and its spiral told, before live data has risen for long enough.
+    monitoring.assert_warned(LIVE_DATA, &jvms[0], errors[0], errors[0] + OUTLAST_SECONDS);
 
     monitoring.wait_until_resolved();
     for jvm in &mut jvms {
