@@ -87,7 +87,8 @@ fn figures_in(jvm: &Snapshot) -> impl Iterator<Item = &'static str> + use<> {
         ("thread CPU", !jvm.threads.pools.is_empty()),
         ("pauses", !jvm.pauses.is_empty()),
         ("safepoints", jvm.safepoints.is_some()),
-        ("the heap", jvm.heap.is_some()),
+        ("heap sizes", jvm.heap.is_some()),
+        ("heap use", jvm.heap.as_ref().is_some_and(|heap| heap.usage.used.is_some())),
         ("thread names and states", jvm.threads.states.is_some()),
         ("direct buffers", !jvm.buffers.is_empty()),
     ];

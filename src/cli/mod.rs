@@ -131,10 +131,13 @@ pub fn main() -> ExitCode {
 /// The flags are read twice: first for the file's name, then with the file and the variables beneath them.
 fn parse() -> anyhow::Result<(Cli, Vec<String>)> {
     let command = ignoring_case(Cli::command())
-        .mut_subcommand("doctor", showing_only(&["config", "match", "mode", "agent", "java_home"]))
-        .mut_subcommand("top", showing_only(&["config", "match", "mode", "agent", "attach_delay", "java_home"]))
+        .mut_subcommand("doctor", showing_only(&["config", "match", "mode", "read_memory", "agent", "java_home"]))
+        .mut_subcommand(
+            "top",
+            showing_only(&["config", "match", "mode", "read_memory", "agent", "attach_delay", "java_home"]),
+        )
         .mut_subcommand("stacks", showing_only(&["agent", "attach_delay", "java_home"]))
-        .mut_subcommand("run", showing_only(&["mode"]));
+        .mut_subcommand("run", showing_only(&["mode", "read_memory"]));
     let flags = command.clone().get_matches();
     if flags.subcommand_name() == Some("keep-alive") {
         // Bad settings are the daemon's to report, and must not end its parent.

@@ -49,6 +49,8 @@ pub enum Fact {
     Spaces(Box<Spaces>),
     Heap(Arc<MemoryArea>),
     Allocation(ThreadAllocation),
+    /// The JVM's own total for all threads ever. `None` if it was not read this time, because no thread has ended.
+    AllocationTotal(Option<u64>),
     /// `-XX:MaxDirectMemorySize`. `None` if it is not set, and so the heap's maximum.
     DirectMemoryLimit(Option<u64>),
     NonHeap(Arc<MemoryArea>),

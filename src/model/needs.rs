@@ -23,6 +23,8 @@ pub struct Needs {
     pub counted_collectors: Arc<[CollectorTotals]>,
     /// The Java threads as their supplier last gave them.
     pub java_threads: Option<Arc<JavaThreads>>,
+    /// How many threads have ended in the JVM's life.
+    pub ended_threads: Option<u64>,
     /// When the log was last found to have fallen silent while pauses went on.
     pub last_unlogged_pause: Option<Nanos>,
     /// CPU that the JVM has spent on building GC notifications, which only its thread clocks show.

@@ -107,14 +107,19 @@ impl Spaces {
         self.survivor.map_or(0, |survivor| survivor.used)
     }
 
+    /// Eden's current use. Between collections it is the only space that changes.
+    pub fn eden_now(&self) -> Option<u64> {
+        Some(self.current?.used.saturating_sub(self.old.used).saturating_sub(self.survivor?.used))
+    }
+
     /// Whether Java code that runs now might get an `OutOfMemoryError`. Garbage counts as use, so a healthy heap can be
     /// nearly full for a moment too.
     pub fn is_nearly_full(&self) -> bool {
-        let used = self.counted_use().used;
+        let used = self.current.unwrap_or(self.counted_use()).used;
         let room = match (self.collector, self.young) {
             (Collector::Serial | Collector::Parallel | Collector::Cms, Some(eden)) => {
                 let in_old = self.old.max.unwrap_or(0).saturating_sub(self.old.used);
-                in_old.saturating_add(eden.committed.saturating_sub(eden.used))
+                in_old.saturating_add(eden.committed.saturating_sub(self.eden_now().unwrap_or(eden.used)))
             }
             (Collector::Shenandoah, _) => (self.max / 100 * SHENANDOAH_USABLE_PERCENT).saturating_sub(used),
             _ => self.max.saturating_sub(used),
@@ -166,6 +171,8 @@ pub mod tests {
         assert!(!generations(Collector::Serial, 10, 0, 100).is_nearly_full());
         assert!(!generations(Collector::Serial, 30, 5, 80).is_nearly_full());
         assert!(generations(Collector::Serial, 27, 0, 100).is_nearly_full(), "an empty survivor space is no room");
+        let current = generations(Collector::Serial, 27, 0, 100).current;
+        assert!(Spaces { current, ..generations(Collector::Serial, 0, 0, 100) }.is_nearly_full(), "its counter lags");
         assert!(!one_space(Collector::Zgc, 90).is_nearly_full());
         assert!(one_space(Collector::Shenandoah, 90).is_nearly_full());
     }

@@ -26,8 +26,12 @@ impl StatusLog {
             let is_known = self.reasons.values().any(|&reason| reason == problem.reason);
             self.reasons.insert(id, problem.reason);
             let reason = problem.reason.code();
+            let memory_stands_in = statuses.get(&Source::Memory) == Some(&Status::Up);
             match problem.reason {
                 known if is_known || known.is_transient() => {}
+                Reason::NoCountersFile | Reason::CountersFileOff if memory_stands_in => {
+                    info!(source, reason, "{}. The counters are read from its memory", problem.cause());
+                }
                 expected if expected.is_expected() => info!(source, reason, "{problem}"),
                 _ => warn!(source, reason, "{problem}"),
             }

@@ -35,13 +35,13 @@ impl Estimate {
     }
 
     fn add(&mut self, now: &Spaces) {
-        if let Some(last) = self.last.replace(now.clone()) {
+        let last = self.last.replace(now.clone());
+        if let Some(last) = last {
             let increase = if now.survivor.is_some() { self.outside_eden(&last, now) } else { growth(&last, now) };
             self.collected = self.collected.saturating_add(increase);
         }
         // A full heap keeps live data in eden, which was counted when it was new.
-        if let (Some(_), Some(all), false) = (now.survivor, now.current, now.is_collecting || now.is_nearly_full()) {
-            let in_eden = all.used.saturating_sub(now.old.used).saturating_sub(now.survivor_used());
+        if let Some(in_eden) = now.eden_now().filter(|_| !now.is_collecting && !now.is_nearly_full()) {
             self.in_eden = self.in_eden.max(in_eden);
         }
     }
@@ -49,13 +49,11 @@ impl Estimate {
     /// What collections took out of eden between two readings, or else what went straight to the old generation.
     fn outside_eden(&mut self, last: &Spaces, now: &Spaces) -> u64 {
         let young = now.steps.young.saturating_sub(last.steps.young);
-        let Some(later_collections) = young.max(now.steps.full.saturating_sub(last.steps.full)).checked_sub(1) else {
-            return if last.is_collecting || now.is_collecting {
-                0
-            } else {
-                now.old.used.saturating_sub(last.old.used)
-            };
-        };
+        let collections = young.max(now.steps.full.saturating_sub(last.steps.full));
+        if collections == 0 {
+            let is_quiet = !last.is_collecting && !now.is_collecting;
+            return if is_quiet { now.old.used.saturating_sub(last.old.used) } else { 0 };
+        }
         let eden_was_full = young > 0 && now.last_was_for_room() && !now.is_nearly_full();
         // Eden may have been resized on the way.
         let [earliest, latest] = [last, now].map(|spaces| match spaces.young {
@@ -63,7 +61,7 @@ impl Estimate {
             _ => now.tlabs.used,
         });
         let first = earliest.max(std::mem::take(&mut self.in_eden));
-        first.saturating_add(earliest.midpoint(latest).saturating_mul(later_collections))
+        first.saturating_add(earliest.midpoint(latest).saturating_mul(collections - 1))
     }
 }
 
@@ -102,6 +100,8 @@ pub struct AllocationAccount {
     /// The threads' last count, and its source. `None` while the estimate stands in.
     counted: Option<(Source, u64)>,
     checkpoint: Option<Checkpoint>,
+    /// The most by which the JVM's own total has exceeded the threads' counts. `None` while it gives none.
+    beyond_counts: Option<u64>,
 }
 
 impl AllocationAccount {
@@ -131,7 +131,14 @@ impl AllocationAccount {
             Some((same, earlier)) if same == source => {
                 self.total = self.total.saturating_add(threads.bytes.saturating_sub(earlier));
             }
-            _ => self.checkpoint = None,
+            _ => {
+                self.checkpoint = None;
+                self.beyond_counts = None;
+            }
+        }
+        if self.beyond_counts.is_some() {
+            self.checkpoint = None;
+            return;
         }
         if let (true, Some(spaces), Some(ended_threads)) = (threads.is_scan, &self.estimate.last, ended_threads) {
             let now = Checkpoint {
@@ -142,6 +149,25 @@ impl AllocationAccount {
             };
             self.compare(now, spaces.max);
         }
+    }
+
+    /// Takes the JVM's own total, read just before the last count. It tells exactly what ended threads allocated, and so
+    /// replaces the estimate of that.
+    pub fn add_jvms_total(&mut self, jvms_total: u64) {
+        let Some((_, counted)) = self.counted else { return };
+        let beyond = jvms_total.saturating_sub(counted);
+        let earlier = self.beyond_counts.unwrap_or(beyond);
+        self.add_ended(beyond.saturating_sub(earlier));
+        self.beyond_counts = Some(beyond.max(earlier));
+    }
+
+    pub fn forget_jvms_total(&mut self) {
+        self.beyond_counts = None;
+    }
+
+    fn add_ended(&mut self, bytes: u64) {
+        self.total = self.total.saturating_add(bytes);
+        self.by_ended_threads = self.by_ended_threads.saturating_add(bytes);
     }
 
     /// Lets the estimate stand in.
@@ -159,8 +185,7 @@ impl AllocationAccount {
         let some_ended = now.ended_threads > earlier.ended_threads;
         let is_theirs = some_ended && elapsed >= SHORTEST_COMPARISON && gap > error;
         if is_theirs {
-            self.total = self.total.saturating_add(gap);
-            self.by_ended_threads = self.by_ended_threads.saturating_add(gap);
+            self.add_ended(gap);
         }
         if is_theirs || !some_ended || elapsed > LONGEST_COMPARISON {
             self.checkpoint = Some(now);
@@ -221,6 +246,18 @@ mod tests {
     fn what_ended_threads_allocated_comes_from_the_estimate_unless_that_is_within_its_error() {
         let readings = [(Some((0, 0)), g1(1, 0, 10)), (Some((95, 1)), g1(5, 0, 10)), (Some((105, 99)), g1(9, 0, 10))];
         assert_eq!(totals(&readings), [0, 95, 200]);
+    }
+
+    #[test]
+    fn the_jvms_own_total_replaces_the_estimate_of_what_ended_threads_allocated() {
+        let mut account = AllocationAccount::default();
+        let totals = [(1, 100, 900), (5, 110, 950), (9, 130, 965)].map(|(young, counted, jvms_total)| {
+            account.add_spaces(&g1(young, 0, 10));
+            account.add_count(Source::Memory, ThreadAllocation { bytes: counted * MIB, is_scan: true }, Some(young));
+            account.add_jvms_total(jvms_total * MIB);
+            account.total() / MIB
+        });
+        assert_eq!((totals, account.by_ended_threads() / MIB), ([0, 50, 70], 40));
     }
 
     #[test]

@@ -4,12 +4,20 @@ use super::trough::{Level, Trough};
 use crate::model::memory::{MemoryArea, MemoryPool, MemoryUsage};
 use crate::model::spaces::{Collector, Space, Spaces};
 
-/// From this part of the old generation up, a full collection may have left live data in eden.
-const OLD_IS_FULL_PERCENT: u64 = 97;
+/// A full collection leaves live data in eden only if it has filled the old generation: to within this many parts in a
+/// thousand. Parallel packs it less tightly.
+const UNFILLED_PER_MILLE: u64 = 5;
+const UNFILLED_BY_PARALLEL_PER_MILLE: u64 = 30;
 const ZGC_PAUSES_PER_CYCLE: u64 = 3;
 const ZGC_PAUSES_PER_MAJOR_CYCLE: u64 = 5;
 /// Shenandoah counts each phase of a cycle.
 const SHENANDOAH_PHASES_PER_CYCLE: u64 = 12;
+
+/// A number of steps of the collections that take in each generation.
+struct ByGeneration {
+    young: u64,
+    old: u64,
+}
 
 #[derive(Default)]
 pub struct HeapAccount {
@@ -30,10 +38,9 @@ impl HeapAccount {
     pub fn add(&mut self, spaces: Spaces) -> MemoryArea {
         let (young_now, old_now) = current_levels(&spaces);
         let (young_least, old_least) = (least(spaces.young, young_now), least(Some(spaces.old), old_now));
-        let (steps, old_steps) = self.new_steps(&spaces);
-        let (per_young, per_old) = steps_per_collection(&spaces);
-        self.young.observe(young_least, steps, per_young, spaces.is_collecting);
-        let old_was_collected = self.old.observe(old_least, old_steps, per_old, spaces.is_collecting);
+        let (steps, per_collection) = (self.new_steps(&spaces), steps_per_collection(&spaces));
+        self.young.observe(young_least, steps.young, per_collection.young, spaces.is_collecting);
+        let old_was_collected = self.old.observe(old_least, steps.old, per_collection.old, spaces.is_collecting);
 
         let young_after = self.young_after_collection(&spaces);
         let young_left = young_after.map_or(0, |level| level.used).saturating_add(spaces.survivor_used());
@@ -74,8 +81,8 @@ impl HeapAccount {
         area
     }
 
-    /// The steps since the last reading: of any collection, and of the old generation's.
-    fn new_steps(&self, spaces: &Spaces) -> (u64, u64) {
+    /// The steps since the last reading. A collection that the JVM does not count is one step.
+    fn new_steps(&self, spaces: &Spaces) -> ByGeneration {
         let Some(last) = &self.last else {
             // What an earlier collection left is known if the counters have not changed since.
             let is_unchanged = match spaces.collector {
@@ -83,7 +90,7 @@ impl HeapAccount {
                 Collector::Shenandoah => false,
                 _ => spaces.full_collection_ended.is_some(),
             };
-            return (spaces.steps.total().min(1), is_unchanged.into());
+            return ByGeneration { young: spaces.steps.total().min(1), old: u64::from(is_unchanged) };
         };
         let counted = spaces.steps.of_old().saturating_sub(last.steps.of_old());
         let has_fallen = spaces.old.used < last.old.used;
@@ -95,14 +102,17 @@ impl HeapAccount {
             (Collector::Zgc, None) => (spaces.old.used != last.old.used || spaces.tlabs != last.tlabs).into(),
             _ => counted,
         };
-        (spaces.steps.total().saturating_sub(last.steps.total()), old_steps)
+        ByGeneration { young: spaces.steps.total().saturating_sub(last.steps.total()), old: old_steps }
     }
 
     fn young_after_collection(&self, spaces: &Spaces) -> Option<Level> {
         if spaces.steps.total() == 0 {
             return Some(Level::default());
         }
-        let old_is_full = spaces.old.used >= spaces.old.committed / 100 * OLD_IS_FULL_PERCENT;
+        let unfilled =
+            if spaces.collector == Collector::Parallel { UNFILLED_BY_PARALLEL_PER_MILLE } else { UNFILLED_PER_MILLE };
+        let old_is_full =
+            spaces.old.committed.saturating_sub(spaces.old.used) <= spaces.old.committed / 1000 * unfilled;
         let is_emptied = match spaces.collector {
             Collector::Zgc | Collector::Shenandoah => false,
             Collector::G1 => true,
@@ -131,11 +141,8 @@ fn least(space: Option<Space>, now: Option<Level>) -> Level {
 /// The young and the old space as they are now, where that is known.
 fn current_levels(spaces: &Spaces) -> (Option<Level>, Option<Level>) {
     match (spaces.young, spaces.survivor, spaces.current) {
-        // Between collections only eden changes.
-        (Some(eden), Some(survivor), current) => {
-            let rest = spaces.old.used.saturating_add(survivor.used);
-            let eden = current.map(|all| Level { used: all.used.saturating_sub(rest), committed: eden.committed });
-            (eden, Some(level_of(spaces.old)))
+        (Some(eden), Some(_), _) => {
+            (spaces.eden_now().map(|used| Level { used, committed: eden.committed }), Some(level_of(spaces.old)))
         }
         (_, _, None) => (None, None),
         // ZGC's generations are counted apart only in its pauses, and it frees old pages after the last.
@@ -148,14 +155,14 @@ fn current_levels(spaces: &Spaces) -> (Option<Level>, Option<Level>) {
     }
 }
 
-/// For the young space, and for the old one.
-fn steps_per_collection(spaces: &Spaces) -> (u64, u64) {
-    match (spaces.collector, spaces.young, spaces.steps.cycle) {
+fn steps_per_collection(spaces: &Spaces) -> ByGeneration {
+    let (young, old) = match (spaces.collector, spaces.young, spaces.steps.cycle) {
         (Collector::Zgc, Some(_), _) => (ZGC_PAUSES_PER_CYCLE, ZGC_PAUSES_PER_MAJOR_CYCLE),
         (Collector::Zgc, None, Some(_)) => (1, ZGC_PAUSES_PER_CYCLE),
         (Collector::Shenandoah, ..) => (1, SHENANDOAH_PHASES_PER_CYCLE),
         _ => (1, 1),
-    }
+    };
+    ByGeneration { young, old }
 }
 
 /// Whether it is certain that the old generation has never been collected. JMX then gives 0 as its use after collection.

@@ -200,6 +200,7 @@ impl JvmState {
                 _ => Arc::default(),
             },
             java_threads: best!(self.facts, JavaThreads, now),
+            ended_threads: self.activity.threads_ended(),
             last_unlogged_pause: self.pauses.last_unlogged_pause(),
             notification_cpu: self.cpu.overhead().notifications,
             ..Needs::default()
@@ -315,6 +316,13 @@ impl JvmState {
         if let (Some(source), Some(&Fact::Allocation(threads))) = (counter, self.facts.take_new(Topic::Allocation, now))
         {
             self.allocation.add_count(source, threads, self.activity.threads_ended());
+        }
+        if self.supplier(Topic::AllocationTotal, now).is_none() {
+            self.allocation.forget_jvms_total();
+        } else if !self.awaits_scan
+            && let Some(&Fact::AllocationTotal(Some(total))) = self.facts.take_new(Topic::AllocationTotal, now)
+        {
+            self.allocation.add_jvms_total(total);
         }
     }
 

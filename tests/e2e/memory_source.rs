@@ -96,6 +96,17 @@ fn allocation_by_threads_that_no_scan_saw_is_estimated() {
     assert!(scrape.with("pool", "unattributed").value("jvm_thread_pool_allocated_bytes_total") > 0.8 * 600.0 * MIB);
 }
 
+#[test]
+fn in_attach_mode_the_jvms_own_total_has_it_exactly() {
+    let Some(jdk) = needs::jdk("25") else { return };
+    let mut jvm = Jvm::on(&jdk).collector(Collector::Z).start();
+    let mut tap = Tap::watching(&jvm).set("--interval", "3s").start();
+    let before = tap.wait_for_polls(2).value(ALLOCATED);
+    jvm.send("allocate-briefly 60 10");
+    let scrape = tap.wait_until("their allocation", |scrape| scrape.value(ALLOCATED) - before > 600.0 * MIB);
+    assert!(scrape.value(ALLOCATED) - before < 1.02 * 600.0 * MIB);
+}
+
 /// As under Yama.
 mod the_counters_file_alone_has_the_heap {
     use super::*;
@@ -158,4 +169,24 @@ mod jmx_holds_back_from_a_full_heap_and_returns {
         jdk11_g1: "11", G1;
         jdk25_serial: "25", Serial;
     });
+}
+
+/// Its counters show eden as empty until the next collection.
+#[test]
+fn jmx_holds_back_when_eden_fills_on_jdk_25_with_or_without_it() {
+    let Some(jdk) = needs::jdk("25") else { return };
+    let mut jvm = Jvm::on(&jdk)
+        .collector(Collector::Serial)
+        .flags(&["-Xms256m", "-Xmn100m", "-XX:TLABSize=64k", "-XX:-ResizeTLAB"])
+        .start();
+    let mut taps = [Tap::watching(&jvm), Tap::watching(&jvm).without_reading_memory()]
+        .map(|tap| tap.set("--jmx-interval", "1s").start());
+    taps.iter_mut().for_each(|tap| _ = tap.wait_for_jmx());
+    for command in ["retain-arrays 149", "collect 1"] {
+        jvm.send(command);
+    }
+    let collections = jvm.send("collections Copy");
+    jvm.send("allocate 76");
+    taps.iter_mut().for_each(|tap| _ = tap.wait_for_problem("jmx", "short_of_memory"));
+    assert_eq!(jvm.send("collections Copy"), collections);
 }

@@ -66,6 +66,8 @@ tests:
       - {series: 'jvmtap_source_up{jvm="pod", pid="1", instance="h", source="memory"}', values: 1x20}
       - {series: 'jvmtap_source_up{jvm="full", pid="1", instance="h", source="jmx"}', values: 0x20}
       - {series: 'jvmtap_source_problem_info{jvm="full", pid="1", instance="h", source="jmx", reason="short_of_memory"}', values: 1x20}
+      - {series: 'jvmtap_source_up{jvm="full", pid="1", instance="h", source="attach"}', values: 0x20}
+      - {series: 'jvmtap_source_problem_info{jvm="full", pid="1", instance="h", source="attach", reason="short_of_memory"}', values: 1x20}
       - {series: 'jvm_heap_live_bytes{jvm="full", pid="1", instance="h"}', values: 95x20}
       - {series: 'jvm_memory_max_bytes{jvm="full", pid="1", instance="h", area="heap"}', values: 100x20}
       # These have lost figures, or have a fault.

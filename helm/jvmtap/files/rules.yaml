@@ -308,7 +308,7 @@ groups:
             and ignoring (source, reason) jvmtap_source_up{source="memory"} == 1
           )
           unless (
-            jvmtap_source_problem_info{source="jmx", reason="short_of_memory"}
+            jvmtap_source_problem_info{source=~"attach|jmx", reason="short_of_memory"}
             and ignoring (source, reason) jvm:heap_live:ratio
           )
         for: {{ .for }}

@@ -17,7 +17,7 @@ pub const METRICS: &[Metric<Snapshot>] = &[
         Counter,
         "jvm_heap_allocated_bytes_total",
         &[],
-        "Heap allocation by all threads since jvmtap started. That of threads which could not be read is estimated from the collections.",
+        "Heap allocation by all threads since jvmtap started. Where the JVM gives no total, that of short-lived threads is a rough estimate from how the heap fills.",
         |jvm: &Snapshot, out| out.count(&[], jvm.allocated_bytes),
     )
     .otlp("jvm.heap.allocated", "By", &[])

@@ -158,6 +158,9 @@ impl JmxSource {
             return Err(Reason::Stopped.into());
         }
         let session = &connection.session;
+        if totals == PollTotals::Always || connection.has_lost_its_facts {
+            self.threads.forget_allocation_total();
+        }
         let mut facts = Vec::new();
         let thread_counts = self.poll_threads(session, needs, &mut facts)?;
         let counts_pauses = needs.wants(Source::Jmx, Topic::Pauses) || needs.pause_totals;
@@ -172,6 +175,10 @@ impl JmxSource {
             facts.push(connection.beans.read_collectors_but(session, &needs.counted_collectors)?.as_totals());
         }
         facts.extend(connection.beans.read(session, needs, thread_counts)?);
+        // Last, so that the threads' own counts can be read at nearly the same moment.
+        if !needs.wants(Source::Jmx, Topic::JavaThreads) {
+            facts.extend(self.threads.allocation_total(session, needs.ended_threads)?);
+        }
         connection.stood_in_for = stand_in_topics(needs).collect();
         connection.has_lost_its_facts = false;
         let cost = self.polls.pay_for_poll(session.take_cost()?, self.clock.now());
@@ -214,7 +221,8 @@ impl JmxSource {
             self.held_since = None;
             return None;
         }
-        if now >= *self.held_since.get_or_insert(now) + LONGEST_QUIET_HOLD {
+        let held_since = *self.held_since.get_or_insert(now);
+        if now >= held_since + LONGEST_QUIET_HOLD {
             report(Report::down(Reason::HeapFull));
             match &mut self.connection {
                 Some(connection) => connection.has_lost_its_facts = true,

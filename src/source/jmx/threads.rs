@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::session::{Figure, Session};
+use crate::model::fact::Fact;
 use crate::model::reading::{Activity, LockWait, ThreadInfo, ThreadState};
 use crate::model::threads::busy_first::BusyFirst;
 use crate::model::threads::deadlock::{self, Cycle};
@@ -86,6 +87,8 @@ pub struct ThreadReader {
     /// Threads alive and ever started. While both stand still, the ids are the same.
     population: Option<(u64, u64)>,
     busy_first: BusyFirst,
+    /// How many threads had ended when the total of allocation was last asked for, and whether the JVM has one.
+    total_asked_for: Option<(u64, bool)>,
     /// The cycles that the JVM has been asked about, each with whether it confirmed them.
     judged: Vec<(Cycle, bool)>,
 }
@@ -143,6 +146,24 @@ impl ThreadReader {
         }
         self.population = population;
         Ok(activity)
+    }
+
+    /// The JVM's total of allocation, if it has one. It is read again only when more threads have ended, which is all that
+    /// it can tell beyond the threads' own counts.
+    pub fn allocation_total(&mut self, session: &Session, ended_threads: Option<u64>) -> Result<Option<Fact>, Problem> {
+        match self.total_asked_for {
+            Some((_, false)) => return Ok(None),
+            Some((ended, true)) if ended_threads == Some(ended) => return Ok(Some(Fact::AllocationTotal(None))),
+            _ => {}
+        }
+        let total = session.attributes::<Attributes>(BEAN, "TotalThreadAllocatedBytes")?.total_thread_allocated_bytes.0;
+        self.total_asked_for = Some((ended_threads.unwrap_or(0), total.is_some()));
+        Ok(total.map(|total| Fact::AllocationTotal(Some(total))))
+    }
+
+    /// Makes the next [`Self::allocation_total`] a reading, for a core that has lost the last.
+    pub fn forget_allocation_total(&mut self) {
+        self.total_asked_for = None;
     }
 
     /// Looks for deadlocks among the `waiters` alone, where another source has the threads.

@@ -2,13 +2,14 @@
 
 use super::buffers::DirectBuffers;
 use super::classes::Classes;
-use super::flags::Flags;
-use super::heap::{Gauge, PauseWatch};
 use super::native_threads::NativeThreads;
+use super::pause_watch::PauseWatch;
 use super::references::References;
 use super::thread_objects::{ThreadObject, ThreadObjects};
 use crate::model::memory::BufferPool;
 use crate::problem::Problem;
+use crate::target::memory::flags::Flags;
+use crate::target::memory::heap_use::HeapUse;
 use crate::target::memory::tables::Tables;
 use crate::target::memory::{Address, Memory, Read};
 
@@ -19,7 +20,7 @@ pub struct Layout {
     pub flags: Flags,
     pub native_threads: NativeThreads,
     /// An error matters only to a JVM whose counters lack the heap's current use.
-    pub gauge: Result<Option<Gauge>, Problem>,
+    pub heap_use: Result<Option<HeapUse>, Problem>,
     classes: Classes,
     references: References,
     pauses: PauseWatch,
@@ -37,7 +38,7 @@ impl Layout {
         Ok(Self {
             flags,
             native_threads: NativeThreads::new(tables, libjvm)?,
-            gauge: Gauge::find(memory, tables, flags),
+            heap_use: HeapUse::find(memory, tables, flags),
             classes,
             references: References::new(memory, tables, flags)?,
             pauses: PauseWatch::new(memory, tables)?,

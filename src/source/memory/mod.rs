@@ -3,12 +3,11 @@
 
 mod buffers;
 mod classes;
-mod flags;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
-mod heap;
 mod layout;
 mod native_threads;
+mod pause_watch;
 mod references;
 mod strings;
 mod thread_objects;
@@ -36,7 +35,7 @@ use crate::target::{Target, memory};
 
 const VALID_FOR: Nanos = 10 * SECOND;
 
-/// What goes with a failure, so that the JVM's tables are read afresh.
+/// The JVM's memory, and where things are in it.
 struct Opened {
     memory: File,
     layout: Layout,
@@ -51,11 +50,20 @@ pub struct MemorySource {
     opened: Option<Opened>,
     counters: TrustedCounters,
     threads: ThreadReader,
+    /// It stays due until one has worked, so that the threads of an earlier scan are not told again.
+    is_scan_due: bool,
 }
 
 impl MemorySource {
     pub fn new(target: Arc<Target>, is_on: bool) -> Self {
-        Self { target, is_on, opened: None, counters: TrustedCounters::default(), threads: ThreadReader::default() }
+        Self {
+            target,
+            is_on,
+            opened: None,
+            counters: TrustedCounters::default(),
+            threads: ThreadReader::default(),
+            is_scan_due: true,
+        }
     }
 
     fn open(&self) -> Result<Opened, Problem> {
@@ -85,9 +93,11 @@ impl MemorySource {
     }
 
     fn read_threads(&mut self, opened: &mut Opened, depth: Depth, now: Nanos) -> Result<Vec<Fact>, Problem> {
-        let is_scan = depth == Depth::Scan || self.threads.java_threads().is_none();
+        self.is_scan_due |= depth == Depth::Scan;
+        let is_scan = self.is_scan_due;
         if is_scan {
             self.threads.scan(&opened.memory, &mut opened.layout, &mut opened.tids, now)?;
+            self.is_scan_due = false;
         } else {
             self.threads.follow(&opened.memory, &mut opened.layout, &opened.tids, now)?;
         }
@@ -110,7 +120,10 @@ impl PassiveSource for MemorySource {
             if let Err(problem) = add_current_use(&opened, &mut facts) {
                 status = Status::Limited(problem);
             }
-            facts.extend(self.read_threads(&mut opened, depth, now)?);
+            match self.read_threads(&mut opened, depth, now) {
+                Ok(about_threads) => facts.extend(about_threads),
+                Err(problem) => status = Status::Limited(problem),
+            }
             facts.extend(opened.layout.read_direct_buffers(&opened.memory).map(|pool| Fact::Buffers([pool].into())));
             facts.push(Fact::DirectMemoryLimit(Some(opened.layout.flags.max_direct_memory).filter(|&bytes| bytes > 0)));
         }
@@ -127,9 +140,9 @@ fn add_current_use(opened: &Opened, facts: &mut [Fact]) -> Result<(), Problem> {
     for fact in facts {
         if let Fact::Spaces(spaces) = fact
             && spaces.current.is_none()
-            && let Some(gauge) = opened.layout.gauge.as_ref().map_err(Clone::clone)?
+            && let Some(heap_use) = opened.layout.heap_use.as_ref().map_err(Clone::clone)?
         {
-            spaces.current = Some(gauge.read(&opened.memory, spaces)?);
+            spaces.current = Some(heap_use.read(&opened.memory, spaces)?);
         }
     }
     Ok(())

@@ -1,7 +1,7 @@
 //! Following references between Java objects, which a collector may be moving meanwhile.
 
-use super::flags::Flags;
 use crate::problem::Problem;
+use crate::target::memory::flags::Flags;
 use crate::target::memory::tables::Tables;
 use crate::target::memory::{Address, BadRead, Memory, Read, check};
 

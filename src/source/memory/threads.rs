@@ -20,6 +20,8 @@ use crate::text::Text;
 const ROTATING_SLICE: usize = 64;
 /// Threads read between two checks that no pause has come.
 const BATCH: usize = 32;
+/// Threads whose objects could not be trusted, tried again in turn between scans.
+const RETRIES: usize = 32;
 /// The most threads whose allocation is read between scans.
 const MAX_ALLOCATING: usize = 256;
 /// The JVM's own kinds of thread are hidden from Java, but for these.
@@ -29,7 +31,7 @@ const SHOWN_TO_JAVA: [&str; 3] = ["Notification Thread", "Attach Listener", "JFR
 enum Progress {
     /// Its object has yet to be read, which only a pause can put off.
     Due,
-    /// Its object could not be trusted, and is read again at the next scan.
+    /// Its object could not be trusted, and is tried again from time to time.
     Doubtful,
     Read,
 }
@@ -39,7 +41,10 @@ struct Known {
     /// The most that it has been seen to have allocated.
     allocated: u64,
     progress: Progress,
-    read_in_scan: u64,
+    /// When its object was last read, by the count of [`ThreadReader::rounds`].
+    read_in_round: u64,
+    /// Whether it has run since its state was read.
+    has_run: bool,
     /// Its id and the last name that could be trusted.
     identity: Option<(JavaId, Text)>,
     /// Whether Java code would count it among the threads, so that it is missed while it has no identity.
@@ -50,13 +55,16 @@ struct Known {
 #[derive(Default)]
 pub struct ThreadReader {
     known: BTreeMap<Address, Known>,
+    /// Those that the last scan did not find. If it merely missed one, the next must not count its allocation again.
+    missing: BTreeMap<Address, Known>,
     /// The threads that allocated most between the last two scans.
     allocating: Vec<Address>,
     /// The sum of what every thread ever seen has allocated.
     allocated: u64,
     /// The C++ class of the application's threads.
     plain_kind: Address,
-    scans: u64,
+    /// How often objects have been read.
+    rounds: u64,
     /// The account that is kept, and its last copy for the core.
     java: JavaThreads,
     published: Option<Arc<JavaThreads>>,
@@ -84,21 +92,22 @@ impl ThreadReader {
         let mut earlier = std::mem::take(&mut self.known);
         let mut increases = Vec::new();
         let mut has_new_threads = false;
-        self.scans += 1;
         for address in listed {
             let Ok(native) = layout.native_threads.read(memory, address) else { continue };
             // The oldest is `main`, or after its end another that the JDK's Java code has started.
             if self.plain_kind == 0 {
                 self.plain_kind = native.kind;
             }
-            let same = earlier.remove(&address).filter(|known| known.is_same_thread(native));
-            has_new_threads |= same.is_none();
+            let same = earlier.remove(&address).or_else(|| self.missing.remove(&address).map(Known::without_identity));
+            let same = same.filter(|known| known.is_same_thread(native));
+            has_new_threads |= same.as_ref().is_none_or(|known| known.read_in_round == 0);
             let mut known = same.unwrap_or_else(|| Known::new(native, native.kind == self.plain_kind));
             // Pauses have kept it from being read since the last scan, so its state is no longer known.
-            if let (Progress::Due, Some((id, _))) = (known.progress, &known.identity) {
+            if let (Progress::Due, true, Some((id, _))) = (known.progress, known.has_run, &known.identity) {
                 self.java.forget_state(*id);
             }
-            if known.native != native || known.progress == Progress::Doubtful || known.waits_for_lock {
+            known.has_run |= known.native != native;
+            if known.has_run || known.progress == Progress::Doubtful || known.waits_for_lock {
                 known.progress = Progress::Due;
             }
             increases.push((native.allocated.saturating_sub(known.native.allocated), address));
@@ -106,22 +115,23 @@ impl ThreadReader {
             known.native = native;
             self.known.insert(address, known);
         }
+        self.missing = earlier;
         increases.retain(|&(increase, _)| increase > 0);
         increases.sort_unstable_by(|a, b| b.cmp(a));
         self.allocating = increases.into_iter().take(MAX_ALLOCATING).map(|(_, address)| address).collect();
 
-        let mut still: Vec<_> = self.known.values_mut().filter(|known| known.progress == Progress::Read).collect();
-        still.sort_by_key(|known| known.read_in_scan);
-        still.into_iter().take(ROTATING_SLICE).for_each(|known| known.progress = Progress::Due);
+        for address in self.longest_unread(Progress::Read, ROTATING_SLICE) {
+            self.known.entry(address).and_modify(|known| known.progress = Progress::Due);
+        }
         if has_new_threads {
             kernel.refresh()?;
         }
-        self.read_due(memory, layout, kernel)?;
+        self.read_objects(self.longest_unread(Progress::Due, usize::MAX), memory, layout, kernel)?;
         self.publish(now);
         Ok(())
     }
 
-    /// Between scans: follows the threads that allocate, and reads the objects that a pause kept from the scan.
+    /// Between scans: follows the threads that allocate, and reads the objects that the scan could not.
     pub fn follow(
         &mut self,
         memory: &impl Memory,
@@ -137,26 +147,43 @@ impl ThreadReader {
                 self.allocated = self.allocated.saturating_add(known.count_allocation(native));
             }
         }
-        if self.read_due(memory, layout, kernel)? {
+        let pending =
+            [self.longest_unread(Progress::Due, usize::MAX), self.longest_unread(Progress::Doubtful, RETRIES)];
+        let has_news = self.read_objects(pending.concat(), memory, layout, kernel)?;
+        if has_news {
             self.publish(now);
         }
         Ok(())
     }
 
-    /// Returns whether any was read.
-    fn read_due(&mut self, memory: &impl Memory, layout: &mut Layout, kernel: &impl KernelThreads) -> Read<bool> {
-        let due = self.known.iter().filter(|(_, known)| known.progress == Progress::Due);
-        let due: Vec<Address> = due.map(|(&address, _)| address).collect();
-        let mut any_was_read = false;
-        for batch in due.chunks(BATCH) {
+    /// Up to `limit` of the threads at this stage, those first that were read longest ago.
+    fn longest_unread(&self, progress: Progress, limit: usize) -> Vec<Address> {
+        let at_stage = self.known.iter().filter(|(_, known)| known.progress == progress);
+        let mut threads: Vec<_> = at_stage.map(|(&address, known)| (known.read_in_round, address)).collect();
+        threads.sort_unstable();
+        threads.into_iter().take(limit).map(|(_, address)| address).collect()
+    }
+
+    /// Returns whether any thread has got further.
+    fn read_objects(
+        &mut self,
+        threads: Vec<Address>,
+        memory: &impl Memory,
+        layout: &mut Layout,
+        kernel: &impl KernelThreads,
+    ) -> Read<bool> {
+        self.rounds += 1;
+        let mut has_news = false;
+        for batch in threads.chunks(BATCH) {
             let Some(readings) = layout.read_threads(memory, batch)? else { break };
             for (&address, reading) in batch.iter().zip(readings) {
                 let reading = reading.map(|found| found.map(|(inner_tid, object)| (kernel.tid(inner_tid), object)));
+                let before = self.known[&address].progress;
                 self.take_reading(address, reading, kernel);
+                has_news |= self.known[&address].progress != before;
             }
-            any_was_read = true;
         }
-        Ok(any_was_read)
+        Ok(has_news)
     }
 
     /// `reading` is `None` for a thread that has no object yet, or none any more.
@@ -167,21 +194,33 @@ impl ThreadReader {
         kernel: &impl KernelThreads,
     ) {
         let Some(known) = self.known.get_mut(&address) else { return };
-        known.read_in_scan = self.scans;
+        known.read_in_round = self.rounds;
         known.progress = Progress::Doubtful;
         known.is_application_thread = known.native.kind == self.plain_kind && !matches!(reading, Ok(None));
-        let (tid, object) = match (reading, &known.identity) {
-            (Ok(Some(found)), _) => found,
-            (Ok(None), _) => return known.identity = None,
-            (Err(_), None) => return,
-            (Err(_), Some((id, _))) => {
-                known.waits_for_lock = true;
-                return self.java.forget_state(*id);
+        let (tid, mut object) = match reading {
+            Ok(Some(found)) => found,
+            Ok(None) => {
+                known.identity = None;
+                known.progress = Progress::Read;
+                return;
+            }
+            Err(_) => {
+                if let (true, Some((id, _))) = (known.has_run, &known.identity) {
+                    known.waits_for_lock = true;
+                    self.java.forget_state(*id);
+                }
+                return;
             }
         };
+        let is_state_known = object.state != ThreadState::Unknown;
+        if is_state_known {
+            known.has_run = false;
+        } else if let Some(earlier) = self.java.threads.get(&object.id).filter(|_| !known.has_run) {
+            object.state = earlier.info.state;
+        }
         let kernel_name = || kernel.name(tid?);
         let name = object.name.and_then(|name| trusted(name, kernel_name));
-        if name.is_some() && tid.is_some() && object.state != ThreadState::Unknown {
+        if name.is_some() && tid.is_some() && is_state_known {
             known.progress = Progress::Read;
         }
         let last_name = known.identity.take().filter(|(id, _)| *id == object.id).map(|(_, name)| name);
@@ -215,11 +254,17 @@ impl Known {
             native,
             allocated: 0,
             progress,
-            read_in_scan: 0,
+            read_in_round: 0,
+            has_run: true,
             identity: None,
             is_application_thread,
             waits_for_lock: false,
         }
+    }
+
+    /// Makes it be read as a new thread would, but for its allocation.
+    fn without_identity(self) -> Self {
+        Self { allocated: self.allocated, ..Self::new(self.native, self.is_application_thread) }
     }
 
     /// Whether `native` can be a later reading of this thread, and not another that has been given its memory. A

@@ -9,7 +9,7 @@ use crate::problem::optional;
 use crate::target::Target;
 use crate::target::tasks::Tasks;
 
-/// What [`super::threads::ThreadReader`] needs of the kernel.
+/// What reading the threads needs of the kernel.
 pub trait KernelThreads {
     /// Brings [`Self::tid`] up to date with the threads that have started.
     fn refresh(&mut self) -> io::Result<()>;

@@ -65,10 +65,12 @@ impl CountersFile {
             if first.used == second.used { young_collections % 2 == 1 } else { second.used > first.used };
         let mut survivor = if second_is_in_use { second } else { first };
         let young_max = self.size("sun.gc.generation.0.maxCapacity")?;
-        let max = young_max.checked_add(old.max?)?.checked_sub(survivor.max?)?;
+        let mut max = young_max.checked_add(old.max?)?.checked_sub(survivor.max?)?;
         if collector == Collector::Parallel {
             eden.max = young_max.checked_sub(first.committed)?.checked_sub(second.committed);
             survivor.max = Some(survivor.committed);
+            // Small survivor spaces let eden grow past its share.
+            max = max.max(eden.committed.saturating_add(survivor.committed).saturating_add(old.committed));
         }
         let spaces = Spaces { collector, young: Some(eden), survivor: Some(survivor), old, max, ..Spaces::default() };
         // The task that sampled eden's use between collections also kept this counter, and has gone from JDK 25.

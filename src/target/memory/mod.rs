@@ -3,6 +3,8 @@
 //! Nothing here writes, signals or stops the JVM. It runs on while it is read, so any read can be torn, or be of freed
 //! memory: callers bound each length and check each value.
 
+pub mod flags;
+pub mod heap_use;
 mod symbols;
 pub mod tables;
 

@@ -1,54 +1,25 @@
-//! The collector's own structures: whether it is moving objects, and the current use that some counters lack.
+//! The heap's current use from the collector's own structures, for JVMs whose counters change only at collections.
 
 use super::flags::Flags;
+use super::tables::Tables;
+use super::{Address, Memory, Read, check};
 use crate::model::spaces::{CurrentUse, Spaces};
 use crate::problem::Problem;
-use crate::target::memory::tables::Tables;
-use crate::target::memory::{Address, Memory, Read, check};
 
 /// More NUMA nodes than a machine has.
 const MAX_PARTITIONS: u32 = 64;
 /// ZGC keeps each node's partition this far from the last.
 const PARTITION_STRIDE: u64 = 4 << 10;
 
-/// Tells whether objects may have been moved while they were read. A pause leaves references that lead to other objects.
-pub struct PauseWatch {
-    heap: Address,
-    is_active: u64,
-    collections: u64,
-}
-
-impl PauseWatch {
-    pub fn new(memory: &impl Memory, tables: &Tables) -> Result<Self, Problem> {
-        Ok(Self {
-            heap: collected_heap(memory, tables)?,
-            is_active: tables.offset(&["CollectedHeap::_is_stw_gc_active", "CollectedHeap::_is_gc_active"])?,
-            collections: tables.offset(&["CollectedHeap::_total_collections"])?,
-        })
-    }
-
-    /// What `read` gives, unless a collector's pause came in its way.
-    pub fn between_pauses<T>(&self, memory: &impl Memory, read: impl FnOnce() -> T) -> Read<Option<T>> {
-        let collections = memory.int(self.heap, self.collections)?;
-        if memory.byte(self.heap, self.is_active)? != 0 {
-            return Ok(None);
-        }
-        let value = read();
-        let is_quiet =
-            memory.byte(self.heap, self.is_active)? == 0 && memory.int(self.heap, self.collections)? == collections;
-        Ok(is_quiet.then_some(value))
-    }
-}
-
-/// Where the current use is.
-pub enum Gauge {
+/// Where it is kept.
+pub enum HeapUse {
     /// Eden, which is filled from its bottom up.
     Eden { bottom: Address, top: Address },
     /// Each has the bytes used and committed. ZGC has one for each NUMA node from JDK 25.
     Totals(Vec<(Address, Address)>),
 }
 
-impl Gauge {
+impl HeapUse {
     /// `None` for the collectors whose counters always have it.
     pub fn find(memory: &impl Memory, tables: &Tables, flags: Flags) -> Result<Option<Self>, Problem> {
         let heap = collected_heap(memory, tables)?;
@@ -119,6 +90,6 @@ impl Gauge {
     }
 }
 
-fn collected_heap(memory: &impl Memory, tables: &Tables) -> Result<Address, Problem> {
+pub fn collected_heap(memory: &impl Memory, tables: &Tables) -> Result<Address, Problem> {
     Ok(memory.word(tables.address(&["Universe::_collectedHeap"])?, 0)?)
 }

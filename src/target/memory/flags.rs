@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
+use super::tables::Tables;
+use super::{Address, Memory, Record, check};
 use crate::problem::Problem;
-use crate::target::memory::tables::Tables;
-use crate::target::memory::{Address, Memory, Record, check};
 
 /// JDKs have 500 to 1,500.
 const MAX_FLAGS: u64 = 4 << 10;
