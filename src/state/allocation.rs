@@ -22,6 +22,8 @@ struct Estimate {
     collected: u64,
     /// The most that eden has been seen to hold since.
     in_eden: u64,
+    /// Whether the last collection with a known cause was for want of room. A reading inside a pause has no cause.
+    collects_for_room: bool,
 }
 
 impl Estimate {
@@ -35,6 +37,9 @@ impl Estimate {
     }
 
     fn add(&mut self, now: &Spaces) {
+        if now.last_cause.is_some() {
+            self.collects_for_room = now.last_was_for_room();
+        }
         let last = self.last.replace(now.clone());
         if let Some(last) = last {
             let increase = if now.survivor.is_some() { self.outside_eden(&last, now) } else { growth(&last, now) };
@@ -54,7 +59,7 @@ impl Estimate {
             let is_quiet = !last.is_collecting && !now.is_collecting;
             return if is_quiet { now.old.used.saturating_sub(last.old.used) } else { 0 };
         }
-        let eden_was_full = young > 0 && now.last_was_for_room() && !now.is_nearly_full();
+        let eden_was_full = young > 0 && self.collects_for_room && !now.is_nearly_full();
         // Eden may have been resized on the way.
         let [earliest, latest] = [last, now].map(|spaces| match spaces.young {
             Some(eden) if eden_was_full => in_full_eden(eden.committed, now.tlabs),
@@ -235,6 +240,13 @@ mod tests {
     fn a_collection_for_want_of_room_emptied_all_of_eden() {
         let full_eden = Spaces { last_cause: Some("G1 Evacuation Pause".into()), ..g1(9, 0, 10) };
         assert_eq!(totals(&[(None, g1(7, 0, 10)), (None, full_eden)]), [0, 58]);
+    }
+
+    #[test]
+    fn a_reading_inside_a_pause_goes_by_the_last_known_cause() {
+        let before = Spaces { last_cause: Some("G1 Evacuation Pause".into()), ..g1(7, 0, 10) };
+        let inside = Spaces { is_collecting: true, ..g1(9, 0, 10) };
+        assert_eq!(totals(&[(None, before), (None, inside)]), [0, 58]);
     }
 
     #[test]
