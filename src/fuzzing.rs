@@ -7,6 +7,7 @@ use prost::Message;
 use crate::attach::{dump, heap_report};
 use crate::model::timeline::{Interruptions, Overlap, PauseOverlap};
 use crate::otlp::Signal;
+use crate::otlp::budget::{BUDGET_BYTES, Budget};
 use crate::relay::{json, spans, wire};
 use crate::source::gclog::labels::Collector;
 use crate::source::gclog::lines::{LineReader, Logged};
@@ -60,7 +61,8 @@ pub fn gc_log(bytes: &[u8]) -> bool {
 pub fn spans(bytes: &[u8]) -> bool {
     let overlap = || Overlap { pauses: Some(PauseOverlap { time: 1, count: 1, exact: true }), ..Overlap::default() };
     let mut annotated = Vec::new();
-    let outcome = spans::Group::read(bytes).and_then(|_| spans::annotate(bytes, &mut annotated, |_| overlap()));
+    let outcome =
+        spans::Group::read(bytes, u64::MAX).and_then(|_| spans::annotate(bytes, &mut annotated, |_| overlap()));
     let Ok(original) = ResourceSpans::decode(bytes) else { return false };
     outcome.expect("the relay refused a valid request");
 
@@ -75,7 +77,9 @@ pub fn spans(bytes: &[u8]) -> bool {
 }
 
 pub fn spans_in_json(bytes: &[u8]) -> bool {
-    let Ok(request) = json::request_to_protobuf(Signal::Traces, bytes) else { return false };
+    let Ok(request) = json::request_to_protobuf(Signal::Traces, bytes, &Budget::new(BUDGET_BYTES)) else {
+        return false;
+    };
     for group in wire::children(&request, spans::RESOURCE_GROUPS) {
         spans(group.expect("the request was just encoded"));
     }
@@ -129,7 +133,7 @@ mod tests {
     fn every_parser_withstands_mutations_of_valid_input() {
         let counters =
             file_with(&[("sun.gc.collector.0.time", &7i64.to_ne_bytes()), ("sun.gc.collector.0.name", b"Copy\0")]);
-        let request = json::request_to_protobuf(Signal::Traces, JSON.as_bytes()).unwrap();
+        let request = json::request_to_protobuf(Signal::Traces, JSON.as_bytes(), &Budget::new(BUDGET_BYTES)).unwrap();
         mutate(&counters, counters_file);
         mutate(DUMP.as_bytes(), thread_dump);
         mutate(HEAP_REPORT.as_bytes(), heap_report);

@@ -8,12 +8,14 @@ mod cli;
 mod clock;
 mod config;
 mod discovery;
+mod environment;
 mod export;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 #[cfg(test)]
 mod generated_docs;
 mod health;
+mod log_limit;
 mod model;
 mod observer;
 mod otlp;

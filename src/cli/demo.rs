@@ -8,14 +8,15 @@ use anyhow::{Context, bail};
 
 use super::serve::{self, Running};
 use crate::config::Settings;
+use crate::environment::Environment;
 use crate::model::seconds;
 use crate::model::snapshot::Snapshot;
-use crate::source::jmx::{JavaHome, JavaVariables};
+use crate::source::jmx::JavaHome;
 
 const CLASSES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/demo.rs"));
 const PACE: Duration = Duration::from_secs(2);
 
-pub fn run(settings: Settings, java_variables: JavaVariables) -> anyhow::Result<()> {
+pub fn run(settings: Settings, environment: &Environment) -> anyhow::Result<()> {
     let java_home = JavaHome::find(settings.java_home.as_deref());
     let java =
         java_home.ok().context("the demo needs Java 11 or newer; install it, and set JAVA_HOME or --java-home")?.java();
@@ -29,7 +30,7 @@ pub fn run(settings: Settings, java_variables: JavaVariables) -> anyhow::Result<
         .args(["-XX:+UseG1GC", "-Xmx128m", "-cp"])
         .arg(folder.path())
         .arg("jvmtap.Demo")
-        .envs(java_variables)
+        .envs(environment.hidden())
         .stdin(Stdio::piped())
         .process_group(0)
         .spawn()
@@ -39,7 +40,7 @@ pub fn run(settings: Settings, java_variables: JavaVariables) -> anyhow::Result<
     settings.attach_delay = settings.attach_delay.min(Duration::from_secs(1));
     settings.interval = settings.interval.min(PACE);
     settings.jmx_interval = settings.jmx_interval.min(5 * PACE);
-    let outcome = serve::run(&settings, async |running| narrate(running, &mut jvm).await);
+    let outcome = serve::run(&settings, environment, async |running| narrate(running, &mut jvm).await);
     // It exits when its standard input closes, unless someone has stopped it.
     if jvm.try_wait()?.is_none() {
         rustix::process::kill_process(rustix::process::Pid::from_child(&jvm), rustix::process::Signal::CONT)?;

@@ -10,7 +10,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use signal_hook::consts::{SIGCHLD, SIGINT, SIGTERM};
 use tracing::{error, warn};
 
-use crate::source::jmx::JavaVariables;
+use crate::environment::Environment;
 use crate::stop;
 
 const SHORTEST_REST: Duration = Duration::from_secs(1);
@@ -18,9 +18,9 @@ const LONGEST_REST: Duration = Duration::from_secs(60);
 /// How long the daemon gets to stop: more than it takes to flush, and less than a pod's default grace period.
 const TIME_TO_STOP: Duration = Duration::from_secs(20);
 
-pub fn run(arguments: &[OsString], java_variables: JavaVariables) -> anyhow::Result<()> {
+pub fn run(arguments: &[OsString], environment: &Environment) -> anyhow::Result<()> {
     let mut daemon = Command::new(std::env::current_exe()?);
-    daemon.args(arguments).envs(java_variables);
+    daemon.args(arguments).envs(environment.hidden());
     let (sender, signals) = mpsc::channel();
     stop::on_signals(&[SIGCHLD, SIGINT, SIGTERM], move |signal| _ = sender.send(signal))?;
 

@@ -19,7 +19,7 @@ use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand}
 
 use crate::config::layers::{Layers, ignoring_case, showing_only};
 use crate::config::{BadSettings, Settings};
-use crate::source::jmx;
+use crate::environment::Environment;
 use crate::target::syscalls;
 
 const BAD_SETTINGS: u8 = 2;
@@ -69,7 +69,7 @@ struct OneOrAll {
 }
 
 pub fn main() -> ExitCode {
-    let java_variables = jmx::take_option_variables();
+    let environment = Environment::take();
     let (cli, unknown_variables) = match parse() {
         Ok(parsed) => parsed,
         Err(error) => return fail(&error, BAD_SETTINGS.into()),
@@ -91,11 +91,11 @@ pub fn main() -> ExitCode {
     let outcome = match cli.command.unwrap_or_else(|| Command::Serve(cli.settings.clone())) {
         Command::Serve(settings) => {
             let _flush = start_logging(&settings);
-            serve::run(&settings, async |_| std::future::pending().await)
+            serve::run(&settings, &environment, async |_| std::future::pending().await)
         }
         Command::Demo(settings) => {
             let _flush = start_logging(&settings);
-            demo::run(settings, java_variables)
+            demo::run(settings, &environment)
         }
         Command::Doctor(OneOrAll { process, settings }) => {
             logging::start_for_person();
@@ -110,11 +110,11 @@ pub fn main() -> ExitCode {
         // These two keep no log: the terminal is the screen's, or the command's.
         Command::Top(OneOrAll { process, settings }) => top::run(settings.only(process)),
         Command::Run(arguments) => {
-            return run::run(arguments, java_variables).unwrap_or_else(|error| fail(&error, ExitCode::FAILURE));
+            return run::run(arguments, &environment).unwrap_or_else(|error| fail(&error, ExitCode::FAILURE));
         }
         Command::KeepAlive { flags } => {
             let _flush = logging::start(&daemon_settings(&flags).unwrap_or(cli.settings));
-            keep_alive::run(&flags, java_variables)
+            keep_alive::run(&flags, &environment)
         }
     };
     let is_broken_pipe = |error: &std::io::Error| error.kind() == std::io::ErrorKind::BrokenPipe;

@@ -12,6 +12,7 @@ use super::telemetry::Telemetry;
 use crate::attach::agent;
 use crate::clock;
 use crate::config::{BadSettings, Mode, Settings};
+use crate::environment::Environment;
 use crate::health::Health;
 use crate::model::snapshot::Daemon;
 use crate::observer::{Fleet, Supervisor};
@@ -30,7 +31,11 @@ pub struct Running {
 }
 
 /// Serves until a signal comes or `companion` returns.
-pub fn run(settings: &Settings, companion: impl AsyncFnOnce(Running) -> anyhow::Result<()>) -> anyhow::Result<()> {
+pub fn run(
+    settings: &Settings,
+    environment: &Environment,
+    companion: impl AsyncFnOnce(Running) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
     // Each JVM takes a few descriptors, and a node may have hundreds.
     let limit = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }).ok();
@@ -41,14 +46,14 @@ pub fn run(settings: &Settings, companion: impl AsyncFnOnce(Running) -> anyhow::
     let (tls, token) = protection(settings).context(BadSettings)?;
 
     let (fleet, traffic, health) = (Arc::<Fleet>::default(), SharedTraffic::default(), Health::default());
-    let telemetry = Telemetry::start(settings, &fleet, &traffic, &health)?;
+    let telemetry = Telemetry::start(settings, environment, &fleet, &traffic, &health)?;
     let mut server = Server::bind(settings.listen, "--listen", Version::Http1)?;
     let url = format!("{}://{}", if tls.is_some() { "https" } else { "http" }, server.address);
     server.tls = tls;
     info!("jvmtap {} is listening on {url}", env!("CARGO_PKG_VERSION"));
 
     syscalls::warn_of_missing();
-    let options = settings.watch_options(telemetry.as_ref().and_then(|telemetry| telemetry.windows.clone()));
+    let options = settings.watch_options(telemetry.windows.clone());
     if settings.mode == Mode::Attach
         && let Err(problem) = JavaHome::find(settings.java_home.as_deref())
     {
@@ -68,10 +73,7 @@ pub fn run(settings: &Settings, companion: impl AsyncFnOnce(Running) -> anyhow::
         }
     });
     info!("stopping");
-    match telemetry {
-        Some(telemetry) => telemetry.shut_down(supervisor),
-        None => supervisor.shut_down(),
-    }
+    telemetry.shut_down(supervisor);
     agent::release_all();
     outcome
 }

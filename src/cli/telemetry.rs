@@ -1,137 +1,143 @@
-//! The daemon's OTLP side. It has a runtime of its own, so that no collector or client can slow `/metrics`.
+//! The daemon's OTLP side. The relay and jvmtap's own export each have a runtime and connections of their own, so that
+//! neither can slow the other, or `/metrics`.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use tokio::runtime::{Builder, Runtime};
+use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-use crate::config::otel::Otel;
+use crate::config::otel::OtlpSettings;
 use crate::config::{BadSettings, Settings};
-use crate::export::otlp::Resources;
-use crate::export::otlp::sending::{MetricSender, SpanSender};
+use crate::environment::Environment;
+use crate::export::otlp::{MetricSender, Resources, SpanSender};
 use crate::health::Health;
+use crate::model::snapshot::Snapshot;
 use crate::observer::{Fleet, Supervisor, WindowSink};
-use crate::otlp::upstream::Upstream;
-use crate::otlp::{Protocol, SharedTraffic, Signal};
+use crate::otlp::{Destination, Protocol, SharedTraffic, Signal};
 use crate::relay::Relay;
 use crate::web::server::{Server, Version};
 
 const FLUSH_TIME: Duration = Duration::from_secs(3);
+/// For large requests, gzip, JSON and name look-ups. More would take more of the CPU that the application needs.
+const HELPER_THREADS: usize = 2;
 
-/// Tasks that are stopped together.
-#[derive(Default)]
+/// Tasks that share a runtime, and are stopped together.
 struct Stage {
+    runtime: Runtime,
     tasks: JoinSet<()>,
     stop: CancellationToken,
+    health: Health,
 }
 
+impl Stage {
+    fn new(thread_name: &str, health: &Health) -> std::io::Result<Self> {
+        let mut builder = Builder::new_multi_thread();
+        builder.worker_threads(1).max_blocking_threads(HELPER_THREADS).thread_name(thread_name).enable_all();
+        Ok(Self {
+            runtime: builder.build()?,
+            tasks: JoinSet::new(),
+            stop: CancellationToken::new(),
+            health: health.clone(),
+        })
+    }
+
+    fn spawn(&mut self, name: &'static str, task: impl Future<Output = ()> + Send + 'static) {
+        self.tasks.spawn_on(self.health.vital(name, task), self.runtime.handle());
+    }
+
+    /// Returns whether every task ended in time. One that has panicked is logged already, and must not spoil the shutdown.
+    fn finish(mut self, limit: Duration) -> bool {
+        self.stop.cancel();
+        let ending = async { while self.tasks.join_next().await.is_some() {} };
+        let has_ended = self.runtime.block_on(async { tokio::time::timeout(limit, ending).await }).is_ok();
+        self.runtime.shutdown_background();
+        has_ended
+    }
+}
+
+#[derive(Default)]
 pub struct Telemetry {
-    runtime: Runtime,
+    /// Takes jvmtap's own spans, if it sends any.
     pub windows: Option<WindowSink>,
-    metrics: Option<Arc<MetricSender>>,
-    /// The relays and the periodic export, which end before the JVMs are let go.
-    intake: Stage,
-    /// The sending of jvmtap's own spans, which ends after them.
-    output: Stage,
+    relay: Option<Stage>,
+    export: Option<Stage>,
+    /// Takes the JVMs as they were at the end, for the last export of metrics.
+    last_readings: Option<oneshot::Sender<Vec<Arc<Snapshot>>>>,
 }
 
 impl Telemetry {
-    /// `None` if no endpoint is set.
     pub fn start(
         settings: &Settings,
+        environment: &Environment,
         fleet: &Arc<Fleet>,
         traffic: &SharedTraffic,
         health: &Health,
-    ) -> anyhow::Result<Option<Self>> {
-        let otel = Otel { settings, variables: |name: &str| std::env::var(name).ok() };
-        let upstreams = upstreams(&otel).context(BadSettings)?;
-        if upstreams.is_empty() {
-            return Ok(None);
+    ) -> anyhow::Result<Self> {
+        let otlp = OtlpSettings::read(settings, &|name| environment.get(name)).context(BadSettings)?;
+        otlp.warnings.iter().for_each(|warning| warn!("{warning}"));
+        let mut telemetry = Self::default();
+        if otlp.own_spans.is_some() || otlp.own_metrics.is_some() {
+            let stage = telemetry.export.insert(Stage::new("otlp-export", health)?);
+            let resources = Resources::new(otlp.resource_attributes);
+            if let Some(destination) = otlp.own_spans {
+                let making = async { SpanSender::new(destination, resources.clone(), traffic.clone()) };
+                let (sender, sink) = stage.runtime.block_on(making)?;
+                stage.spawn("the export of spans", sender.run(stage.stop.clone()));
+                telemetry.windows = Some(sink);
+            }
+            if let Some(metrics) = otlp.own_metrics {
+                let sender = MetricSender::new(metrics.destination, metrics.temporality, resources, traffic.clone());
+                let (last_readings, end) = oneshot::channel();
+                stage.spawn("the export of metrics", sender.run(metrics.interval, fleet.clone(), end));
+                telemetry.last_readings = Some(last_readings);
+            }
         }
-        let runtime = Builder::new_multi_thread().worker_threads(2).thread_name("otlp").enable_all().build()?;
-        let mut telemetry =
-            Self { runtime, windows: None, metrics: None, intake: Default::default(), output: Default::default() };
-        let handle = telemetry.runtime.handle().clone();
-        let resources = Resources::new(otel.resource_attributes());
-        let own = |signal: Signal| upstreams.get(&signal).filter(|_| otel.sends_own(signal)).cloned();
-
-        if let Some(upstream) = own(Signal::Traces) {
-            let (sender, sink) = SpanSender::new(upstream, resources.clone(), traffic.clone())?;
-            let sending = sender.run(telemetry.output.stop.clone());
-            telemetry.output.tasks.spawn_on(health.vital("the export of spans", sending), &handle);
-            telemetry.windows = Some(sink);
+        if settings.relays() {
+            telemetry.relay = Some(start_relay(settings, otlp.destinations, fleet, traffic, health)?);
         }
-        if let Some(upstream) = own(Signal::Metrics) {
-            let sender = Arc::new(MetricSender { upstream, resources, traffic: traffic.clone() });
-            let periodic = export_every(otel.metric_interval().context(BadSettings)?, sender.clone(), fleet.clone());
-            let periodic = telemetry.intake.stop.clone().run_until_cancelled_owned(periodic);
-            telemetry
-                .intake
-                .tasks
-                .spawn_on(health.vital("the export of metrics", async { _ = periodic.await }), &handle);
-            telemetry.metrics = Some(sender);
-        }
-        let relay = Relay::new(upstreams, fleet.clone(), traffic.clone());
-        for (address, flag, name, protocol, version) in [
-            (settings.relay_http, "--relay-http", "HTTP", Protocol::HttpProtobuf, Version::Http1),
-            (settings.relay_grpc, "--relay-grpc", "gRPC", Protocol::Grpc, Version::Http2),
-        ] {
-            let Some(address) = address else { continue };
-            let server = Server::bind(address, flag, version)?;
-            info!("relaying OTLP/{name} on {}", server.address);
-            let serving = server.serve(relay.routes(protocol), telemetry.intake.stop.clone());
-            let serving = async { serving.await.unwrap_or_else(|error| warn!("the relay failed: {error}")) };
-            telemetry.intake.tasks.spawn_on(health.vital("the relay", serving), &handle);
-        }
-        Ok(Some(telemetry))
+        Ok(telemetry)
     }
 
     /// Finishes the relayed requests while the timelines still grow, then sends the last windows and metrics.
     pub fn shut_down(self, supervisor: Supervisor) {
-        let Self { runtime, metrics, intake, mut output, .. } = self;
-        intake.stop.cancel();
-        runtime.block_on(finish(intake.tasks));
+        if let Some(relay) = self.relay {
+            relay.finish(Duration::MAX);
+        }
         let jvms = supervisor.fleet.jvms();
         supervisor.shut_down();
-        output.stop.cancel();
-        if let Some(metrics) = metrics {
-            let last: Vec<_> = jvms.iter().filter_map(|jvm| jvm.snapshot()).collect();
-            output.tasks.spawn_on(async move { metrics.send(&last).await }, runtime.handle());
+        if let Some(last_readings) = self.last_readings {
+            last_readings.send(jvms.iter().filter_map(|jvm| jvm.snapshot()).collect()).ok();
         }
-        if runtime.block_on(async { tokio::time::timeout(FLUSH_TIME, finish(output.tasks)).await }).is_err() {
+        if self.export.is_some_and(|export| !export.finish(FLUSH_TIME)) {
             warn!("the collector did not take the last spans and metrics within {FLUSH_TIME:?}; they are dropped");
         }
-        runtime.shutdown_background();
     }
 }
 
-/// Waits for every task. One that has panicked is logged already, and must not spoil the shutdown.
-async fn finish(mut tasks: JoinSet<()>) {
-    while tasks.join_next().await.is_some() {}
-}
-
-fn upstreams(otel: &Otel<'_, impl Fn(&str) -> Option<String>>) -> anyhow::Result<BTreeMap<Signal, Arc<Upstream>>> {
-    let mut upstreams = BTreeMap::new();
-    for signal in Signal::ALL {
-        if let Some(destination) = otel.destination(signal)? {
-            upstreams.insert(signal, Arc::new(Upstream::new(signal, destination)?));
-        }
+fn start_relay(
+    settings: &Settings,
+    destinations: BTreeMap<Signal, Destination>,
+    fleet: &Arc<Fleet>,
+    traffic: &SharedTraffic,
+    health: &Health,
+) -> anyhow::Result<Stage> {
+    let (mut stage, relay) =
+        (Stage::new("otlp-relay", health)?, Relay::new(destinations, fleet.clone(), traffic.clone()));
+    for (address, flag, name, protocol, version) in [
+        (settings.relay_http, "--relay-http", "HTTP", Protocol::HttpProtobuf, Version::Http1),
+        (settings.relay_grpc, "--relay-grpc", "gRPC", Protocol::Grpc, Version::Http2),
+    ] {
+        let Some(address) = address else { continue };
+        let server = Server::bind(address, flag, version)?;
+        info!("relaying OTLP/{name} on {}", server.address);
+        let serving = server.serve(relay.routes(protocol), stage.stop.clone());
+        stage.spawn("the relay", async { serving.await.unwrap_or_else(|error| warn!("the relay failed: {error}")) });
     }
-    ensure!(
-        !upstreams.is_empty() || !otel.settings.relays(),
-        "the relay needs a collector; set --otlp-endpoint or OTEL_EXPORTER_OTLP_ENDPOINT"
-    );
-    Ok(upstreams)
-}
-
-async fn export_every(interval: Duration, sender: Arc<MetricSender>, fleet: Arc<Fleet>) {
-    loop {
-        tokio::time::sleep(interval).await;
-        sender.send(&fleet.snapshots()).await;
-    }
+    Ok(stage)
 }

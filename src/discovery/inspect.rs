@@ -91,6 +91,7 @@ pub fn identify(target: &Target, configured_name: Option<&str>) -> io::Result<Id
     let cgroups = optional(target.process.read_proc("cgroup"))?.unwrap_or_default();
     let container_id = cgroups.split(|c: char| !c.is_ascii_hexdigit()).rfind(|word| word.len() == CONTAINER_ID_DIGITS);
     Ok(Identity {
+        reported_instance_id: Default::default(),
         id: TargetId::unique(),
         process: Some(LocalProcess { pid: target.process.pid, inner_pid: target.inner_pid }),
         start_time: seconds(clock::to_wall(target.process_started)),

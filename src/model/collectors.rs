@@ -46,6 +46,16 @@ pub fn is_whole_collection(label: &str) -> bool {
     !label.starts_with("ZGC") && !matches!(label, "G1 Concurrent GC" | "CMS Mark Pauses" | "Shenandoah Pauses")
 }
 
+/// What the JVM's notifications call a pause with this label.
+pub fn action(label: &str) -> &'static str {
+    match label {
+        "Copy" | "PS Scavenge" | "ParNew" | "G1 Young Generation" => "end of minor GC",
+        "MarkSweepCompact" | "PS MarkSweep" | "CMS Pauses" | "G1 Old Generation" => "end of major GC",
+        "G1 Concurrent GC" | "CMS Mark Pauses" => "end of concurrent GC pause",
+        _ => "end of GC pause",
+    }
+}
+
 /// The totals that the collectors' beans would give, for the beans that count what the counters do.
 pub fn as_bean_totals(collectors: &[(&'static str, CollectorCounters)], feature_release: u32) -> Vec<CollectorTotals> {
     let is_bean = |label: &str| {

@@ -56,6 +56,8 @@ pub enum Fact {
     NonHeap(Arc<MemoryArea>),
     Buffers(Arc<[BufferPool]>),
     PendingFinalization(Option<u64>),
+    /// The JVM's own count of its processors.
+    Processors(Option<u64>),
     /// Full names for threads that have none in the kernel.
     ThreadNames(Vec<(Tid, Text)>),
     JavaThreads(Arc<JavaThreads>),

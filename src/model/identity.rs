@@ -30,6 +30,8 @@ pub struct Identity {
     pub watch_start_time: f64,
     /// `service.name` and the like, as the JVM's own telemetry has them.
     pub service: BTreeMap<&'static str, Text>,
+    /// The `service.instance.id` on its own telemetry, once some has come through the relay.
+    pub reported_instance_id: OnceLock<Text>,
     pub host_name: Option<Text>,
     pub container_id: Option<Text>,
     /// Its Kubernetes pod, which may become known only after the JVM is found.

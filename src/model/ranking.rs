@@ -45,7 +45,7 @@ pub fn ranking(topic: Topic) -> &'static [Source] {
         Topic::Heap => &[Memory, Perfdata, Jmx, Attach],
         Topic::Allocation | Topic::Buffers | Topic::JavaThreads => &[Memory, Jmx],
         Topic::DirectMemoryLimit => &[Memory],
-        Topic::AllocationTotal | Topic::NonHeap | Topic::PendingFinalization => &[Jmx],
+        Topic::AllocationTotal | Topic::NonHeap | Topic::PendingFinalization | Topic::Processors => &[Jmx],
         Topic::ThreadNames => &[Attach],
         Topic::Deadlocks | Topic::Stacks | Topic::Polling => &[Jmx],
     }

@@ -20,6 +20,8 @@ pub struct ProcessFigures {
     pub virtual_bytes: Option<u64>,
     pub open_fds: Option<u64>,
     pub max_fds: Option<u64>,
+    /// As HotSpot would count them from its flags, its CPU affinity and its cgroup's quota.
+    pub processors: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -89,6 +91,16 @@ impl RuntimeInfo {
             _ => vm_version.to_owned(),
         };
         Self { name: clean(vm_name), vendor: clean(vm_vendor), version: clean(&version) }
+    }
+
+    /// Whether it leaves CPU shares out of its count of processors (JDK-8281181). Others count by rules of their own.
+    pub fn counts_processors_by_quota(&self) -> bool {
+        let mut numbers = self.version.split(['.', '+', '-']).map(|part| part.parse::<u32>().unwrap_or(0));
+        match (numbers.next().unwrap_or(0), numbers.nth(1).unwrap_or(0)) {
+            (11, update) => update >= 17,
+            (17, update) => update >= 5,
+            (feature, _) => feature >= 19,
+        }
     }
 }
 
@@ -223,5 +235,7 @@ pub struct ThreadInfo {
     pub id: JavaId,
     pub name: Text,
     pub state: ThreadState,
+    /// `None` from JMX on JDK 8.
+    pub is_daemon: Option<bool>,
     pub lock: Option<LockWait>,
 }

@@ -34,6 +34,7 @@ pub struct Snapshot {
     pub activity: Activity,
     pub runtime: Option<RuntimeInfo>,
     pub process: ProcessFigures,
+    pub processors: Option<u64>,
     pub cgroup: CgroupFigures,
     pub threads: Arc<ThreadReport>,
     pub deadlocked: Option<Deadlocked>,

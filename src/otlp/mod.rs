@@ -1,6 +1,10 @@
 //! OTLP's two transports, as both jvmtap's own export and the relay need them. Messages stay bytes here.
 
-pub mod framing;
+pub mod budget;
+pub mod codec;
+pub mod collector_log;
+pub mod connector;
+pub mod gzip;
 pub mod refusal;
 pub mod tls;
 pub mod upstream;
@@ -11,12 +15,14 @@ use std::time::Duration;
 use hyper::{HeaderMap, Uri};
 use parking_lot::Mutex;
 
+use self::connector::Connector;
+use self::refusal::Refusal;
 use crate::model::snapshot::Traffic;
 
 pub type SharedTraffic = Arc<Mutex<Traffic>>;
 
 pub const PROTOBUF: &str = "application/x-protobuf";
-pub const GRPC: &str = "application/grpc";
+pub const USER_AGENT: &str = concat!("jvmtap/", env!("CARGO_PKG_VERSION"));
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Protocol {
@@ -55,11 +61,28 @@ impl Signal {
     }
 }
 
+/// Where one signal goes, and how.
+#[derive(Clone)]
 pub struct Destination {
     pub url: Uri,
     pub protocol: Protocol,
     pub gzip: bool,
     pub headers: HeaderMap,
     pub timeout: Duration,
-    pub tls: tls::TlsFiles,
+    pub connector: Connector,
+}
+
+impl Destination {
+    /// The URL without its path, which is how gRPC names a server.
+    pub fn origin(&self) -> Uri {
+        let builder = hyper::http::uri::Builder::from(self.url.clone());
+        builder.path_and_query("/").build().expect("a destination has a scheme and a host")
+    }
+}
+
+/// Runs `work` on a thread apart, so that the runtime goes on serving other requests.
+pub async fn offload<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Refusal> + Send + 'static,
+) -> Result<T, Refusal> {
+    tokio::task::spawn_blocking(work).await.map_err(Refusal::unavailable)?
 }

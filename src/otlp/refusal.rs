@@ -44,6 +44,11 @@ impl Refusal {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, message)
     }
 
+    /// jvmtap has no room for the request now.
+    pub fn busy(message: impl Display) -> Self {
+        Self { retry_after: Some(Duration::from_secs(1)), ..Self::unavailable(message) }
+    }
+
     pub fn from_http(status: StatusCode, headers: &HeaderMap, message: &str) -> Self {
         let delay = |text: &str| match text.parse::<u32>() {
             Ok(seconds) => Some(Duration::from_secs(seconds.into())),

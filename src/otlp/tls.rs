@@ -1,18 +1,11 @@
 //! TLS towards the collector.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore};
-
-#[derive(Default)]
-pub struct TlsFiles {
-    pub authorities: Option<PathBuf>,
-    pub certificate: Option<PathBuf>,
-    pub key: Option<PathBuf>,
-}
 
 #[allow(
     deprecated,
@@ -38,26 +31,22 @@ pub fn private_key(path: &Path) -> anyhow::Result<PrivateKeyDer<'static>> {
         .with_context(|| format!("cannot read an unencrypted PEM key from {}", path.display()))
 }
 
-impl TlsFiles {
-    pub fn client_config(&self, in_use: bool) -> anyhow::Result<ClientConfig> {
-        let mut roots = RootCertStore::empty();
-        if in_use {
-            let system = || Ok(rustls_native_certs::load_native_certs().certs);
-            roots.add_parsable_certificates(self.authorities.as_deref().map_or_else(system, certificates)?);
-            ensure!(
-                !roots.is_empty(),
-                "there is no certificate authority to trust; name the collector's with --otlp-ca-file"
-            );
-        }
-        let builder = ClientConfig::builder_with_provider(provider())
-            .with_safe_default_protocol_versions()?
-            .with_root_certificates(roots);
-        match (&self.certificate, &self.key) {
-            (None, None) => Ok(builder.with_no_client_auth()),
-            (Some(certificate), Some(key)) => {
-                Ok(builder.with_client_auth_cert(certificates(certificate)?, private_key(key)?)?)
-            }
-            _ => bail!("set both OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE and OTEL_EXPORTER_OTLP_CLIENT_KEY, or neither"),
-        }
+/// The authorities in `file`, or else the system's.
+pub fn authorities(file: Option<&Path>) -> anyhow::Result<RootCertStore> {
+    let system = || Ok(rustls_native_certs::load_native_certs().certs);
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(file.map_or_else(system, certificates)?);
+    ensure!(!roots.is_empty(), "there is no certificate authority to trust; name the collector's with --otlp-ca-file");
+    Ok(roots)
+}
+
+/// `client_files` are the paths of the certificate to show and of its key.
+pub fn client_config(roots: RootCertStore, client_files: Option<(&Path, &Path)>) -> anyhow::Result<ClientConfig> {
+    let builder = ClientConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots);
+    match client_files {
+        None => Ok(builder.with_no_client_auth()),
+        Some((certificate, key)) => Ok(builder.with_client_auth_cert(certificates(certificate)?, private_key(key)?)?),
     }
 }

@@ -1,126 +1,155 @@
 //! One attempt to hand an encoded export request to the collector. Whether to try again is the caller's choice.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::error::Error;
+use std::sync::Arc;
 
 use bytes::Bytes;
-use http_body_util::{BodyExt, Full, Limited};
-use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE, TE, USER_AGENT};
-use hyper::{HeaderMap, Request, StatusCode};
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use http_body_util::{BodyExt, Collected, Full, Limited};
+use hyper::header::{self, CONTENT_ENCODING, CONTENT_TYPE, HeaderValue};
+use hyper::http::uri::PathAndQuery;
+use hyper::{Request, Response, StatusCode};
 use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use prost::Message;
-use tonic::{Code, Status};
-use tracing::{info, warn};
+use tokio::runtime::Handle;
+use tonic::Status;
+use tonic::client::Grpc;
+use tonic::codec::CompressionEncoding;
 
+use super::budget::{Budget, Share};
+use super::codec::BytesCodec;
+use super::collector_log::{CollectorLog, PartialSuccess};
+use super::connector::Connector;
 use super::refusal::Refusal;
-use super::{Destination, GRPC, PROTOBUF, Protocol, Signal, framing};
+use super::{Destination, PROTOBUF, Protocol, Signal, USER_AGENT, gzip, offload};
 use crate::text::clean_up_to;
 
 const MAX_RESPONSE_BYTES: usize = 1 << 20;
-const KEEP_ALIVE: Duration = Duration::from_secs(30);
+const MAX_MESSAGE_CHARS: usize = 300;
+
+/// A response that has been read to its end.
+type Answer = Response<Collected<Bytes>>;
 
 pub struct Upstream {
     signal: Signal,
     destination: Destination,
-    client: Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
-    failing: AtomicBool,
-}
-
-impl std::fmt::Debug for Upstream {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(self.destination.url.authority().map_or("", |authority| authority.as_str()))
-    }
+    client: Client<Connector, Full<Bytes>>,
+    /// For the copies that sending makes.
+    budget: Budget,
+    log: CollectorLog,
 }
 
 impl Upstream {
-    pub fn new(signal: Signal, destination: Destination) -> anyhow::Result<Self> {
-        let mut tcp = HttpConnector::new();
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        // Without these, a connection to a collector that vanished would swallow requests for a quarter of an hour.
-        tcp.set_keepalive(Some(KEEP_ALIVE));
-        tcp.set_tcp_user_timeout(Some(KEEP_ALIVE));
-        tcp.set_connect_timeout(Some(destination.timeout));
-        let tls = destination.tls.client_config(destination.url.scheme_str() == Some("https"))?;
-        let builder = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
-        let is_grpc = destination.protocol == Protocol::Grpc;
-        let connector = if is_grpc {
-            builder.enable_http2().wrap_connector(tcp)
-        } else {
-            builder.enable_http1().wrap_connector(tcp)
-        };
-        let client =
-            Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).http2_only(is_grpc).build(connector);
-        Ok(Self { signal, destination, client, failing: AtomicBool::new(false) })
+    pub fn new(signal: Signal, destination: Destination, budget: Budget) -> Arc<Self> {
+        let client = Client::builder(TokioExecutor::new())
+            .pool_timer(TokioTimer::new())
+            .http2_only(destination.protocol == Protocol::Grpc)
+            .build(destination.connector.clone());
+        Arc::new(Self { signal, log: CollectorLog::new(signal, &destination), destination, client, budget })
     }
 
     /// Returns the collector's encoded response, which may tell of a partial success.
-    pub async fn send(&self, message: Bytes) -> Result<Bytes, Refusal> {
-        let timeout = self.destination.timeout;
-        let outcome = match tokio::time::timeout(timeout, self.exchange(message)).await {
-            Ok(Ok(outcome)) => outcome,
-            Ok(Err(error)) => Err(Refusal::unavailable(format!("cannot reach the collector: {error:#}"))),
-            Err(_) => Err(Refusal::unavailable(format!("the collector did not answer in {timeout:?}"))),
-        };
-        let signal = self.signal.name();
-        match (&outcome, self.failing.swap(outcome.is_err(), Ordering::Relaxed)) {
-            (Err(refusal), false) => {
-                warn!(signal, collector = ?self, "{}. Check --otlp-endpoint and --otlp-protocol", clean_up_to(&refusal.message, 400))
+    pub async fn send(self: &Arc<Self>, message: Bytes) -> Result<Bytes, Refusal> {
+        let outcome = match (self.destination.protocol, self.destination.gzip) {
+            (Protocol::HttpProtobuf, false) => self.post(message).await,
+            (Protocol::HttpProtobuf, true) => {
+                let budget = self.budget.clone();
+                self.post(offload(move || gzip::compress(&message, &budget)).await?).await
             }
-            (Ok(_), true) => info!(signal, collector = ?self, "the collector accepts data again"),
-            _ => {}
+            (Protocol::Grpc, gzip) => {
+                // tonic copies the message into a frame, and with gzip into a buffer before that.
+                let copies = if gzip { 2 } else { 1 };
+                let share = self.budget.take(copies * message.len())?;
+                self.call(message, share).await.map_err(|status| refusal_in(&status))
+            }
+        };
+        match &outcome {
+            Ok(response) => self.log.accepted(&PartialSuccess::of(response)),
+            Err(refusal) => self.log.failed(&refusal.message),
         }
         outcome
     }
 
-    async fn exchange(&self, message: Bytes) -> anyhow::Result<Result<Bytes, Refusal>> {
-        let Destination { url, protocol, gzip, headers, .. } = &self.destination;
-        let message = if *gzip { framing::gzip(&message) } else { message };
-        let request = Request::post(url).header(USER_AGENT, concat!("jvmtap/", env!("CARGO_PKG_VERSION")));
-        let (request, encoding_header, body) = match protocol {
-            Protocol::Grpc => (
-                request.header(CONTENT_TYPE, GRPC).header(TE, "trailers"),
-                "grpc-encoding",
-                framing::frame(&message, *gzip),
-            ),
-            Protocol::HttpProtobuf => (request.header(CONTENT_TYPE, PROTOBUF), CONTENT_ENCODING.as_str(), message),
+    async fn post(&self, body: Bytes) -> Result<Bytes, Refusal> {
+        let mut request = Request::post(&self.destination.url).header(CONTENT_TYPE, PROTOBUF);
+        if self.destination.gzip {
+            request = request.header(CONTENT_ENCODING, "gzip");
+        }
+        let answer = self.exchange(request.body(body).expect("the URL and the headers are valid")).await?;
+        if !answer.status().is_success() {
+            return Err(http_refusal(answer));
+        }
+        Ok(if is_protobuf(&answer) { answer.into_body().to_bytes() } else { Bytes::new() })
+    }
+
+    async fn call(self: &Arc<Self>, message: Bytes, share: Share) -> Result<Bytes, Status> {
+        let (upstream, mut share) = (self.clone(), Some(share));
+        let transport = tower::service_fn(move |request: Request<tonic::body::Body>| {
+            upstream.clone().carry_call(request, share.take().expect("a call makes one request"))
+        });
+        let mut grpc = Grpc::with_origin(transport, self.destination.origin())
+            .accept_compressed(CompressionEncoding::Gzip)
+            .max_decoding_message_size(MAX_RESPONSE_BYTES);
+        if self.destination.gzip {
+            grpc = grpc.send_compressed(CompressionEncoding::Gzip);
+        }
+        let method = PathAndQuery::from_static(self.signal.path(Protocol::Grpc));
+        // As a stream, because an acceptance with no message is no error: the client would send its data again.
+        let mut responses = grpc.server_streaming(tonic::Request::new(message), method, BytesCodec).await?.into_inner();
+        let response = responses.message().await?;
+        responses.trailers().await?;
+        Ok(response.unwrap_or_default())
+    }
+
+    /// Sends what tonic has made of a call. tonic compresses as the body is read, so that is done off the runtime.
+    async fn carry_call(self: Arc<Self>, request: Request<tonic::body::Body>, share: Share) -> Result<Answer, Refusal> {
+        let (head, body) = request.into_parts();
+        let framing = async { Ok(share.cover(body.collect().await.map_err(Refusal::unavailable)?.to_bytes())) };
+        let frame = match self.destination.gzip {
+            true => offload(|| Handle::current().block_on(framing)).await?,
+            false => framing.await?,
         };
-        let mut request =
-            if *gzip { request.header(encoding_header, "gzip") } else { request }.body(Full::new(body))?;
-        request.headers_mut().extend(headers.clone());
+        let answer = self.exchange(Request::from_parts(head, frame)).await?;
+        if answer.status() != StatusCode::OK {
+            return Err(http_refusal(answer));
+        }
+        if !answer.body().trailers().unwrap_or(answer.headers()).contains_key(Status::GRPC_STATUS) {
+            return Err(Refusal::unavailable("the collector's answer is not gRPC"));
+        }
+        Ok(answer)
+    }
 
-        let (mut head, body) = self.client.request(request).await?.into_parts();
-        let body = Limited::new(body, MAX_RESPONSE_BYTES).collect().await.map_err(anyhow::Error::from_boxed)?;
-        head.headers.extend(body.trailers().cloned().unwrap_or_default());
-        Ok(match (protocol, head.status) {
-            (Protocol::Grpc, StatusCode::OK) => grpc_outcome(&head.headers, body.to_bytes()),
-            (_, status) => http_outcome(status, &head.headers, body.to_bytes()),
-        })
+    async fn exchange(&self, mut request: Request<Bytes>) -> Result<Answer, Refusal> {
+        request.headers_mut().insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
+        request.headers_mut().extend(self.destination.headers.clone());
+        let exchange = async {
+            let (head, body) = self.client.request(request.map(Full::new)).await?.into_parts();
+            let body = Limited::new(body, MAX_RESPONSE_BYTES).collect().await.map_err(anyhow::Error::from_boxed)?;
+            anyhow::Ok(Response::from_parts(head, body))
+        };
+        let timeout = self.destination.timeout;
+        match tokio::time::timeout(timeout, exchange).await {
+            Ok(Ok(answer)) => Ok(answer),
+            Ok(Err(error)) => Err(Refusal::unavailable(format!("cannot reach the collector: {error:#}"))),
+            Err(_) => Err(Refusal::unavailable(format!("the collector did not answer in {timeout:?}"))),
+        }
     }
 }
 
-fn grpc_outcome(headers: &HeaderMap, body: Bytes) -> Result<Bytes, Refusal> {
-    let status =
-        Status::from_header_map(headers).ok_or_else(|| Refusal::unavailable("the collector's answer is not gRPC"))?;
-    if status.code() != Code::Ok {
-        return Err(Refusal::from_grpc(&status));
-    }
-    // The data was accepted, so a response that cannot be read must not make the client send it again.
-    let unpack = |(message, compressed): (Bytes, bool)| {
-        if compressed { framing::gunzip(&message, MAX_RESPONSE_BYTES) } else { Ok(message) }
-    };
-    Ok(framing::unframe(body).and_then(unpack).unwrap_or_default())
+/// The transport's own refusal, which tonic has wrapped, or else the collector's status.
+fn refusal_in(status: &Status) -> Refusal {
+    let wrapped = status.source().and_then(|source| source.downcast_ref::<Refusal>());
+    wrapped.cloned().unwrap_or_else(|| Refusal::from_grpc(status))
 }
 
-fn http_outcome(status: StatusCode, headers: &HeaderMap, body: Bytes) -> Result<Bytes, Refusal> {
-    let is_protobuf = headers.get(CONTENT_TYPE).is_some_and(|value| value.as_bytes().starts_with(PROTOBUF.as_bytes()));
-    if status.is_success() {
-        return Ok(if is_protobuf { body } else { Bytes::new() });
-    }
+fn is_protobuf(answer: &Answer) -> bool {
+    answer.headers().get(CONTENT_TYPE).is_some_and(|value| value.as_bytes().starts_with(PROTOBUF.as_bytes()))
+}
+
+fn http_refusal(answer: Answer) -> Refusal {
+    let is_protobuf = is_protobuf(&answer);
+    let (head, body) = answer.map(Collected::to_bytes).into_parts();
     let decoded = tonic_types::Status::decode(&*body).ok().filter(|_| is_protobuf);
     let message = decoded.map_or_else(|| String::from_utf8_lossy(&body).into_owned(), |status| status.message);
-    Err(Refusal::from_http(status, headers, &clean_up_to(message.trim(), 300)))
+    Refusal::from_http(head.status, &head.headers, &clean_up_to(message.trim(), MAX_MESSAGE_CHARS))
 }

@@ -5,20 +5,25 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::intake::Received;
+use super::identify::Sender;
 use super::spans::{self, Group, RESOURCE_GROUPS, Span};
-use super::{identify, wire};
+use super::wire;
 use crate::clock;
 use crate::model::timeline::{Overlap, Timeline};
 use crate::model::{Nanos, SECOND};
-use crate::observer::{Fleet, Observed};
+use crate::observer::Observed;
+use crate::otlp::budget::Budget;
 use crate::otlp::refusal::Refusal;
 use crate::text::clean;
 
 const LONGEST_WAIT: Nanos = 2 * SECOND;
-/// The most that the attributes add to a span.
-const GROWTH_BYTES: usize = 270;
 const WAIT_STEP: Duration = Duration::from_millis(20);
+/// The most that the attributes add to a span.
+const GROWTH_BYTES: usize = 280;
+/// The largest annotated copy. The budget has room for it, for two copies made in sending it, and for the request.
+const MAX_ANNOTATED_BYTES: usize = 24 << 20;
+/// The most by which the attributes may multiply a request. A span with its ids and times stays below it.
+const MAX_GROWTH_FACTOR: usize = 8;
 
 /// What became of a request's spans.
 #[derive(Default)]
@@ -46,60 +51,76 @@ impl Outcomes {
     }
 }
 
-/// The request with overlap on its spans, and what became of them. `None` in place of the request if it is to go on
-/// as it came.
-pub async fn annotate(received: &mut Received, fleet: &Fleet) -> Result<(Option<Bytes>, Outcomes), Refusal> {
-    let request = received.message.clone();
-    let mut matched = 0;
-    let deadline = clock::now() + LONGEST_WAIT;
-    let jvms = fleet.jvms();
-    let identities: Vec<_> = jvms.iter().map(|jvm| &*jvm.identity).collect();
-    let mut outcomes = Outcomes::default();
-    let mut senders: Vec<Option<(&Arc<Observed>, Nanos)>> = Vec::new();
-    let (now, wall_offset) = (clock::now(), clock::wall_offset());
-    for group in wire::children(&request, RESOURCE_GROUPS) {
-        let group = Group::read(group?)?;
-        let jvm = identify::find(&group.resource, &identities).map(|place| &jvms[place]);
-        match jvm {
-            Some(_) => matched += group.spans,
-            None => outcomes.no_jvm += group.spans,
+/// A first pass over a trace request: whose spans it has, and how far their timelines must reach.
+pub struct Survey {
+    request: Bytes,
+    jvms: Vec<Arc<Observed>>,
+    /// For each of `jvms`, on the monotonic clock.
+    newest_ends: Vec<Nanos>,
+    spans_of_jvms: u64,
+    other_spans: u64,
+}
+
+impl Survey {
+    pub fn of(request: Bytes, jvms: Vec<Arc<Observed>>) -> Result<Self, Refusal> {
+        let wall_offset = clock::wall_offset();
+        // A span that claims to end much later is not worth waiting for.
+        let latest_end = (clock::now() + LONGEST_WAIT / 2).saturating_add_signed(wall_offset);
+        let (mut newest_ends, mut spans_of_jvms, mut other_spans) = (vec![0; jvms.len()], 0, 0);
+        for encoded in wire::children(&request, RESOURCE_GROUPS) {
+            let (group, sender) = (Group::read(encoded?, latest_end)?, Sender::of(encoded?));
+            let Some(place) = sender.find_among(&jvms) else {
+                other_spans += group.spans;
+                continue;
+            };
+            sender.lend_instance_id(&jvms[place]);
+            spans_of_jvms += group.spans;
+            newest_ends[place] = group.newest_end.saturating_add_signed(-wall_offset).max(newest_ends[place]);
         }
-        // A span that claims to end after the deadline is not worth waiting for.
-        let ends = group
-            .ends
-            .iter()
-            .map(|end| end.saturating_add_signed(-wall_offset))
-            .filter(|&end| end < now + LONGEST_WAIT / 2);
-        senders.push(jvm.map(|jvm| (jvm, ends.max().unwrap_or(0))));
+        Ok(Self { request, jvms, newest_ends, spans_of_jvms, other_spans })
     }
-    let most_bytes = request.len() + matched as usize * GROWTH_BYTES;
-    if matched == 0 || !received.reserve(most_bytes)? {
-        return Ok((None, Outcomes { too_large: matched, ..outcomes }));
+
+    /// The most that the request can come to with the attributes.
+    pub fn most_bytes(&self) -> usize {
+        self.request.len() + self.spans_of_jvms as usize * GROWTH_BYTES
     }
-    for (jvm, newest_end) in senders.iter().flatten() {
-        while jvm.is_watched() && jvm.timeline.lock().will_reach(*newest_end) && clock::now() < deadline {
-            tokio::time::sleep(WAIT_STEP).await;
+
+    pub async fn wait_for_timelines(&self) {
+        let deadline = clock::now() + LONGEST_WAIT;
+        for (jvm, &newest_end) in self.jvms.iter().zip(&self.newest_ends).filter(|(_, end)| **end > 0) {
+            while jvm.is_watched() && jvm.timeline.lock().will_reach(newest_end) && clock::now() < deadline {
+                tokio::time::sleep(WAIT_STEP).await;
+            }
         }
     }
 
-    let mut senders = senders.into_iter();
-    let mut annotated = Vec::with_capacity(most_bytes);
-    wire::rewrite(&request, RESOURCE_GROUPS, &mut annotated, |group, out| {
-        let Some((jvm, _)) = senders.next().flatten() else {
-            out.extend_from_slice(group);
-            return Ok(());
-        };
-        spans::annotate(group, out, |span| {
-            let overlap = if span.annotated { Overlap::default() } else { overlap_of(span, &jvm.timeline.lock()) };
-            if overlap.is_known() || span.annotated {
-                outcomes.annotated += 1;
-            } else {
-                outcomes.outside_timeline += 1;
-            }
-            overlap
-        })
-    })?;
-    Ok((Some(annotated.into()), outcomes))
+    /// The request with overlap on its spans, and what became of them. `None` in place of the request if it is to go
+    /// on as it came.
+    pub fn annotate(self, budget: &Budget) -> Result<(Option<Bytes>, Outcomes), Refusal> {
+        let mut outcomes = Outcomes { no_jvm: self.other_spans, ..Outcomes::default() };
+        let limit = MAX_ANNOTATED_BYTES.min(MAX_GROWTH_FACTOR * self.request.len());
+        if self.spans_of_jvms == 0 || self.most_bytes() > limit {
+            return Ok((None, Outcomes { too_large: self.spans_of_jvms, ..outcomes }));
+        }
+        let mut annotated = budget.buffer(self.most_bytes())?;
+        wire::rewrite(&self.request, RESOURCE_GROUPS, annotated.as_vec(), |group, out| {
+            let Some(place) = Sender::of(group).find_among(&self.jvms) else {
+                out.extend_from_slice(group);
+                return Ok(());
+            };
+            let timeline = &self.jvms[place].timeline;
+            spans::annotate(group, out, |span| {
+                let overlap = if span.annotated { Overlap::default() } else { overlap_of(span, &timeline.lock()) };
+                if overlap.is_known() || span.annotated {
+                    outcomes.annotated += 1;
+                } else {
+                    outcomes.outside_timeline += 1;
+                }
+                overlap
+            })
+        })?;
+        Ok((Some(annotated.freeze()), outcomes))
+    }
 }
 
 fn overlap_of(span: &Span<'_>, timeline: &Timeline) -> Overlap {

@@ -1,50 +1,120 @@
 //! Which JVM a resource's spans came from. Between two it never guesses.
 
-use opentelemetry_proto::tonic::common::v1::any_value::Value;
-use opentelemetry_proto::tonic::resource::v1::Resource;
+use std::sync::Arc;
 
+use super::spans::{INT_VALUE, KEY, RESOURCE_GROUPS, STRING_VALUE, VALUE};
+use super::wire::{children, fields};
 use crate::model::identity::Identity;
-use crate::text::Text;
+use crate::observer::Observed;
+use crate::otlp::refusal::Refusal;
+use crate::text::{Text, clean};
 
-fn attribute(resource: &Resource, key: &str) -> Option<String> {
-    match resource.attributes.iter().find(|attribute| attribute.key == key)?.value.as_ref()?.value.as_ref()? {
-        Value::StringValue(text) => Some(text.clone()),
-        Value::IntValue(number) => Some(number.to_string()),
-        other => Some(format!("{other:?}")),
+// Field numbers, which are the same for every signal.
+const RESOURCE: u32 = 1;
+const RESOURCE_ATTRIBUTES: u32 = 1;
+/// How much of a value is kept. No host name is longer.
+const MAX_VALUE_BYTES: usize = 256;
+
+/// The attributes of a resource that tell its process. The others are never decoded, since there may be millions.
+#[derive(Default)]
+pub struct Sender {
+    language: Option<String>,
+    runtime: Option<String>,
+    pid: Option<String>,
+    host_name: Option<String>,
+    container_id: Option<String>,
+    instance_id: Option<String>,
+}
+
+impl Sender {
+    /// Reads the resource of a `ResourceSpans` or its like. One that is damaged is the collector's to judge.
+    pub fn of(group: &[u8]) -> Self {
+        let mut sender = Self::default();
+        for attribute in readable(group, RESOURCE).flat_map(|resource| readable(resource, RESOURCE_ATTRIBUTES)) {
+            let slot = match readable(attribute, KEY).next().unwrap_or_default() {
+                b"telemetry.sdk.language" => &mut sender.language,
+                b"process.runtime.name" => &mut sender.runtime,
+                b"process.pid" => &mut sender.pid,
+                b"host.name" => &mut sender.host_name,
+                b"container.id" => &mut sender.container_id,
+                b"service.instance.id" => &mut sender.instance_id,
+                _ => continue,
+            };
+            if slot.is_none() {
+                *slot = readable(attribute, VALUE).next().and_then(as_text);
+            }
+        }
+        sender
+    }
+
+    /// Its place among `jvms`.
+    pub fn find_among(&self, jvms: &[Arc<Observed>]) -> Option<usize> {
+        if self.language.as_ref().is_some_and(|language| !language.eq_ignore_ascii_case("java")) {
+            return None;
+        }
+        let other_host = |jvm: &Identity| contradicts(&self.host_name, &jvm.host_name);
+        let other_container = |jvm: &Identity| contradicts(&self.container_id, &jvm.container_id);
+        let Some(pid) = &self.pid else {
+            let is_java = |name: &String| ["java", "jdk", "jre"].iter().any(|word| name.to_lowercase().contains(word));
+            let fits_the_only_jvm =
+                matches!(jvms, [only] if !other_host(&only.identity) && !other_container(&only.identity));
+            return (self.runtime.as_ref().is_none_or(is_java) && fits_the_only_jvm).then_some(0);
+        };
+        let pid: i32 = pid.parse().ok()?;
+        // Agents often get one of the two wrong in a pod, so it takes both to overrule a pid.
+        let fits = |jvm: &Identity| jvm.inner_pid() == Some(pid) && !(other_host(jvm) && other_container(jvm));
+        let candidates: Vec<usize> = (0..jvms.len()).filter(|&place| fits(&jvms[place].identity)).collect();
+        // In containers many JVMs are pid 1. Only a mark that every one of them has can set them apart.
+        let told_apart_by = |value: &Option<String>, mark: fn(&Identity) -> &Option<Text>| {
+            let value = value.as_ref()?;
+            let marks: Vec<&Text> =
+                candidates.iter().map(|&place| mark(&jvms[place].identity).as_ref()).collect::<Option<_>>()?;
+            only(candidates.iter().zip(marks).filter(|(_, mark)| ***mark == **value).map(|(&place, _)| place))
+        };
+        only(candidates.iter().copied())
+            .or_else(|| told_apart_by(&self.container_id, |jvm| &jvm.container_id))
+            .or_else(|| told_apart_by(&self.host_name, |jvm| &jvm.host_name))
+    }
+
+    /// Lets jvmtap's own data about `jvm` use the id that its SDK has made up. A match without a pid is too weak for that.
+    pub fn lend_instance_id(&self, jvm: &Observed) {
+        if let (Some(id), Some(_)) = (&self.instance_id, &self.pid) {
+            jvm.identity.reported_instance_id.get_or_init(|| clean(id));
+        }
     }
 }
 
-/// The place of the sender among `jvms`.
-pub fn find(resource: &Resource, jvms: &[&Identity]) -> Option<usize> {
-    if attribute(resource, "telemetry.sdk.language").is_some_and(|language| !language.eq_ignore_ascii_case("java")) {
-        return None;
+/// Takes the instance ids from a request of metrics or logs, and refuses one that is not protobuf.
+pub fn learn_instance_ids(request: &[u8], jvms: &[Arc<Observed>]) -> Result<(), Refusal> {
+    for group in children(request, RESOURCE_GROUPS) {
+        let sender = Sender::of(group?);
+        if let Some(place) = sender.find_among(jvms) {
+            sender.lend_instance_id(&jvms[place]);
+        }
     }
-    let contradicts = |key: &str, known: &Option<Text>| {
-        let short = |name: &str| name.split('.').next().map(str::to_lowercase);
-        attribute(resource, key).zip(known.as_ref()).is_some_and(|(given, known)| short(&given) != short(known))
-    };
-    let other_host = |jvm: &Identity| contradicts("host.name", &jvm.host_name);
-    let other_container = |jvm: &Identity| contradicts("container.id", &jvm.container_id);
-    let Some(pid) = attribute(resource, "process.pid") else {
-        let is_java = |runtime: String| ["java", "jdk", "jre"].iter().any(|word| runtime.to_lowercase().contains(word));
-        let may_be_java = attribute(resource, "process.runtime.name").is_none_or(is_java);
-        let fits_the_only_jvm = matches!(jvms, [only] if !other_host(only) && !other_container(only));
-        return (may_be_java && fits_the_only_jvm).then_some(0);
-    };
-    // Agents often get one of the two wrong in a pod, so it takes both to overrule a pid.
-    let fits = |jvm: &Identity| {
-        pid.parse().is_ok_and(|pid| jvm.inner_pid() == Some(pid)) && !(other_host(jvm) && other_container(jvm))
-    };
-    let candidates: Vec<usize> = (0..jvms.len()).filter(|&place| fits(jvms[place])).collect();
-    // In containers many JVMs are pid 1. Only a mark that every one of them has can set them apart.
-    let told_apart_by = |key: &str, mark: fn(&Identity) -> &Option<Text>| {
-        let value = attribute(resource, key)?;
-        let marks: Vec<&Text> = candidates.iter().map(|&place| mark(jvms[place]).as_ref()).collect::<Option<_>>()?;
-        only(candidates.iter().zip(marks).filter(|(_, mark)| ***mark == *value).map(|(&place, _)| place))
-    };
-    only(candidates.iter().copied())
-        .or_else(|| told_apart_by("container.id", |jvm| &jvm.container_id))
-        .or_else(|| told_apart_by("host.name", |jvm| &jvm.host_name))
+    Ok(())
+}
+
+fn readable(message: &[u8], number: u32) -> impl Iterator<Item = &[u8]> {
+    children(message, number).map_while(Result::ok)
+}
+
+/// An `AnyValue`. One that is neither a string nor an integer is empty, which matches nothing.
+fn as_text(value: &[u8]) -> Option<String> {
+    let field = fields(value).next()?.ok()?;
+    Some(match field.number {
+        STRING_VALUE => {
+            String::from_utf8_lossy(field.bytes().ok()?.chunks(MAX_VALUE_BYTES).next().unwrap_or_default()).into()
+        }
+        INT_VALUE => (field.varint().ok()? as i64).to_string(),
+        _ => String::new(),
+    })
+}
+
+/// Whether both names are known and differ, their domains aside.
+fn contradicts(given: &Option<String>, known: &Option<Text>) -> bool {
+    let short = |name: &str| name.split('.').next().map(str::to_lowercase);
+    given.as_ref().zip(known.as_ref()).is_some_and(|(given, known)| short(given) != short(known))
 }
 
 fn only(mut places: impl Iterator<Item = usize>) -> Option<usize> {
@@ -56,6 +126,11 @@ fn only(mut places: impl Iterator<Item = usize>) -> Option<usize> {
 
 #[cfg(test)]
 mod tests {
+    use opentelemetry_proto::tonic::common::v1::any_value::Value;
+    use opentelemetry_proto::tonic::resource::v1::Resource;
+    use opentelemetry_proto::tonic::trace::v1::ResourceSpans;
+    use prost::Message;
+
     use super::*;
     use crate::model::identity::LocalProcess;
 
@@ -66,11 +141,9 @@ mod tests {
             host_name: Some(host.into()),
             ..Identity::default()
         };
-        let jvms: Vec<_> = jvms.iter().map(jvm).collect();
-        find(
-            &Resource { attributes: attributes.iter().map(pair).collect(), ..Resource::default() },
-            &jvms.iter().collect::<Vec<_>>(),
-        )
+        let jvms: Vec<_> = jvms.iter().map(jvm).map(Observed::new).map(Arc::new).collect();
+        let resource = Resource { attributes: attributes.iter().map(pair).collect(), ..Resource::default() };
+        Sender::of(&ResourceSpans { resource: Some(resource), ..Default::default() }.encode_to_vec()).find_among(&jvms)
     }
 
     #[test]

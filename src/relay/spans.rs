@@ -1,8 +1,5 @@
 //! Reads what the relay needs from an encoded trace request, and appends attributes to its spans.
 
-use opentelemetry_proto::tonic::resource::v1::Resource;
-use prost::Message;
-
 use super::wire::{Malformed, children, fields, put, rewrite};
 use crate::model::Nanos;
 use crate::model::timeline::track::Period;
@@ -10,15 +7,15 @@ use crate::model::timeline::{AttributeValue, Overlap};
 
 // Field numbers from opentelemetry-proto's trace.proto and common.proto.
 pub const RESOURCE_GROUPS: u32 = 1;
-const RESOURCE: u32 = 1;
 const SCOPE_SPANS: u32 = 2;
 const SPANS: u32 = 2;
 const START_TIME: u32 = 7;
 const END_TIME: u32 = 8;
 const ATTRIBUTES: u32 = 9;
-const KEY: u32 = 1;
-const VALUE: u32 = 2;
-const STRING_VALUE: u32 = 1;
+pub const KEY: u32 = 1;
+pub const VALUE: u32 = 2;
+pub const STRING_VALUE: u32 = 1;
+pub const INT_VALUE: u32 = 3;
 /// The keys, with their wire types, of `AnyValue`'s other fields.
 const BOOL_VALUE_KEY: u8 = 2 << 3;
 const INT_VALUE_KEY: u8 = 3 << 3;
@@ -62,25 +59,22 @@ impl<'a> Span<'a> {
 /// One `ResourceSpans`, in brief.
 #[derive(Default)]
 pub struct Group {
-    pub resource: Resource,
     pub spans: u64,
-    pub ends: Vec<Nanos>,
+    /// The latest end of a span, on the wall clock.
+    pub newest_end: Nanos,
 }
 
 impl Group {
-    pub fn read(encoded: &[u8]) -> Result<Self, Malformed> {
+    /// Ends after `latest_end` are left out of `newest_end`.
+    pub fn read(encoded: &[u8], latest_end: Nanos) -> Result<Self, Malformed> {
         let mut group = Self::default();
-        for resource in children(encoded, RESOURCE) {
-            // A resource that prost cannot read, such as one with a string that is not UTF-8, is the collector's to judge.
-            group.resource.merge(resource?).ok();
-        }
         for scope in children(encoded, SCOPE_SPANS) {
             for span in children(scope?, SPANS) {
                 group.spans += 1;
                 for field in fields(span?) {
                     let field = field?;
-                    if field.number == END_TIME {
-                        group.ends.push(field.fixed64()?);
+                    if field.number == END_TIME && field.fixed64()? <= latest_end {
+                        group.newest_end = group.newest_end.max(field.fixed64()?);
                     }
                 }
             }
@@ -126,6 +120,7 @@ mod tests {
     use opentelemetry_proto::tonic::common::v1::any_value::Value;
     use opentelemetry_proto::tonic::trace::v1::{self as proto, ResourceSpans, ScopeSpans};
     use proptest::prelude::*;
+    use prost::Message;
 
     use super::*;
     use crate::export::otlp::attribute;
@@ -176,7 +171,7 @@ mod tests {
             for (place, byte) in damage {
                 *place.get_mut(&mut encoded) = byte;
             }
-            let rewritten = Group::read(&encoded).and_then(|_| annotate(&encoded, |_| Overlap::default()));
+            let rewritten = Group::read(&encoded, u64::MAX).and_then(|_| annotate(&encoded, |_| Overlap::default()));
             if let Ok(decoded) = ResourceSpans::decode(&*encoded) {
                 prop_assert_eq!(ResourceSpans::decode(&*rewritten.unwrap()).unwrap().encode_to_vec(), decoded.encode_to_vec());
             }

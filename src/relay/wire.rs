@@ -38,6 +38,10 @@ impl<'a> Field<'a> {
         self.expect(WireType::SixtyFourBit)?.try_into().map(u64::from_le_bytes).map_err(|_| Malformed::Encoding)
     }
 
+    pub fn varint(&self) -> Result<u64, Malformed> {
+        decode_varint(&mut self.expect(WireType::Varint)?).map_err(|_| Malformed::Encoding)
+    }
+
     fn expect(&self, wire_type: WireType) -> Result<&'a [u8], Malformed> {
         (self.wire_type == wire_type).then_some(self.value).ok_or(Malformed::WireType { number: self.number })
     }
@@ -86,10 +90,23 @@ pub fn children(message: &[u8], number: u32) -> impl Iterator<Item = Result<&[u8
 /// Writes field `number` with whatever `write` appends as its value.
 #[inline]
 pub fn put<T>(out: &mut Vec<u8>, number: u32, write: impl FnOnce(&mut Vec<u8>) -> T) -> T {
+    let start = begin(out, number);
+    let written = write(out);
+    end(out, start);
+    written
+}
+
+/// Opens field `number`, and returns where its value starts.
+#[inline]
+pub fn begin(out: &mut Vec<u8>, number: u32) -> usize {
     encode_key(number, WireType::LengthDelimited, out);
     out.push(0);
-    let start = out.len();
-    let written = write(out);
+    out.len()
+}
+
+/// Closes the field whose value is everything from `start`.
+#[inline]
+pub fn end(out: &mut Vec<u8>, start: usize) {
     match out.len() - start {
         length @ ..0x80 => out[start - 1] = length as u8,
         // Moving the value up to fit a longer length is cheaper than building it in a buffer of its own.
@@ -99,7 +116,6 @@ pub fn put<T>(out: &mut Vec<u8>, number: u32, write: impl FnOnce(&mut Vec<u8>) -
             out.splice(start - 1..start, varint[..prost::length_delimiter_len(length)].iter().copied());
         }
     }
-    written
 }
 
 /// Copies `message` to `out`, letting `write` give the new value of each field `number`.

@@ -139,6 +139,8 @@ impl JvmState {
         let direct_memory_limit = best!(facts, DirectMemoryLimit, now).or(self.setup.direct_memory_limit);
         let knows_allocation =
             is_current(Topic::Allocation) || (is_current(Topic::Spaces) && self.allocation.can_estimate());
+        let process = best!(facts, Process, now).unwrap_or_default();
+        let counts_by_quota = self.runtime.as_ref().is_some_and(RuntimeInfo::counts_processors_by_quota);
         Snapshot {
             identity: self.setup.identity.clone(),
             taken_at: now,
@@ -153,7 +155,8 @@ impl JvmState {
             safepoints: best!(facts, Safepoints, now),
             activity: if is_current(Topic::Activity) { self.activity } else { Activity::default() },
             runtime: self.runtime.clone(),
-            process: best!(facts, Process, now).unwrap_or_default(),
+            process,
+            processors: best!(facts, Processors, now).flatten().or(process.processors.filter(|_| counts_by_quota)),
             cgroup: best!(facts, Cgroup, now).unwrap_or_default(),
             threads: if is_current(Topic::ThreadClocks) { self.thread_report.clone() } else { Arc::default() },
             deadlocked: best!(facts, Deadlocks, now).flatten(),

@@ -70,6 +70,7 @@ impl Process {
             resident_bytes: next_size(),
             open_fds: self.count_fds().ok(),
             max_fds: self.soft_limit(|limits| limits.max_open_files).ok().flatten(),
+            processors: None,
         }
     }
 

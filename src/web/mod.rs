@@ -1,6 +1,7 @@
 //! The HTTP routes. They render what was last sampled, and never wait on a target.
 
 pub mod access;
+mod connections;
 mod page;
 pub mod server;
 

@@ -1,24 +1,26 @@
 //! Accepts connections for a router, with a limit on their number and on how long a client may dawdle.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 use axum::Router;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
 use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::either::Either;
 use tokio_util::sync::CancellationToken;
 
-const MAX_CONNECTIONS: usize = 256;
+use super::connections::Connections;
+
 /// For a request's headers, and so also for a connection that idles between requests.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
+/// More than the relay takes at once, so that a client is told when it is full, and not left to wait.
+const MAX_STREAMS: u32 = 64;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// A client that stops reading a response is dropped after this.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -51,9 +53,13 @@ impl Server {
         let listener = TcpListener::from_std(self.listener)?;
         let mut builder = Builder::new(TokioExecutor::new());
         builder.http1().timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_buf_size(128 << 10);
-        builder.http2().timer(TokioTimer::new()).keep_alive_interval(HEADER_TIMEOUT);
+        builder
+            .http2()
+            .timer(TokioTimer::new())
+            .keep_alive_interval(HEADER_TIMEOUT)
+            .max_concurrent_streams(MAX_STREAMS);
         let builder = if self.version == Version::Http1 { builder.http1_only() } else { builder.http2_only() };
-        let (places, graceful) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), GracefulShutdown::new());
+        let (mut connections, graceful) = (Connections::new(self.address), GracefulShutdown::new());
 
         while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
             let Ok((stream, _)) = accepted else {
@@ -61,14 +67,14 @@ impl Server {
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 continue;
             };
-            // Past the limit a client is closed on at once, which it can act on, and not left to wait.
-            let Ok(place) = places.clone().try_acquire_owned() else { continue };
+            // A client with no place is closed on at once, which it can act on, and not left to wait.
+            let Some(connection) = connections.admit() else { continue };
             stream.set_nodelay(true).ok();
             rustix::net::sockopt::set_tcp_user_timeout(&stream, WRITE_TIMEOUT.as_millis() as u32).ok();
             let (builder, tls, watcher) = (builder.clone(), self.tls.clone(), graceful.watcher());
-            let service = TowerToHyperService::new(router.clone());
-            tokio::spawn(async move {
-                let _place = place;
+            let (routes, counted) = (TowerToHyperService::new(router.clone()), connection.clone());
+            let service = service_fn(move |request| counted.clone().answering(routes.call(request)));
+            let serving = async move {
                 let stream = match tls {
                     Some(tls) => {
                         Either::Left(tokio::time::timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await.ok()?.ok()?)
@@ -76,6 +82,12 @@ impl Server {
                     None => Either::Right(stream),
                 };
                 watcher.watch(builder.serve_connection(TokioIo::new(stream), service)).await.ok()
+            };
+            tokio::spawn(async move {
+                tokio::select! {
+                    _ = serving => {}
+                    () = connection.unwanted(HEADER_TIMEOUT) => {}
+                }
             });
         }
         drop(listener);

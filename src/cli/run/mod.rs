@@ -21,9 +21,9 @@ use self::signals::Forwarder;
 use crate::clock;
 use crate::config::Settings;
 use crate::discovery::Selection;
+use crate::environment::Environment;
 use crate::observer::{Fleet, Supervisor, WatchOptions};
 use crate::source::SourceOptions;
-use crate::source::jmx::JavaVariables;
 use crate::text::clean;
 
 /// The longest wait before attaching, which only names the threads of an old JDK 8. A job may be short.
@@ -41,15 +41,12 @@ pub struct Arguments {
     settings: Settings,
 }
 
-pub fn run(
-    Arguments { json, command, settings }: Arguments,
-    java_variables: JavaVariables,
-) -> anyhow::Result<ExitCode> {
+pub fn run(Arguments { json, command, settings }: Arguments, environment: &Environment) -> anyhow::Result<ExitCode> {
     let json = json.map(ReportFile::open).transpose()?;
     let program = clean(&Path::new(&command[0]).file_name().unwrap_or_default().to_string_lossy());
     let mut forwarder = Forwarder::catch()?;
     let started = clock::now();
-    let mut child = match Command::new(&command[0]).args(&command[1..]).envs(java_variables).spawn() {
+    let mut child = match Command::new(&command[0]).args(&command[1..]).envs(environment.hidden()).spawn() {
         Ok(child) => child,
         Err(error) => {
             eprintln!("error: cannot run {}: {error}", command[0].display());

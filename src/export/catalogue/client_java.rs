@@ -28,6 +28,12 @@ fn buffers(jvm: &Snapshot, out: &mut Points, figure: fn(&BufferPool) -> Option<u
     }
 }
 
+fn threads_by_state_and_daemon(jvm: &Snapshot, out: &mut Points) {
+    for ((state, is_daemon), count) in &jvm.threads.daemon_states {
+        out.count(&[state.name(), &is_daemon.map(|flag| flag.to_string()).unwrap_or_default()], *count);
+    }
+}
+
 pub const METRICS: &[Metric<Snapshot>] = &[
     Metric::new(
         Gauge,
@@ -185,7 +191,8 @@ pub const METRICS: &[Metric<Snapshot>] = &[
             out.count(&[state.name()], *count);
         }
     })
-    .otlp("jvm.thread.count", "{thread}", &["jvm.thread.state"]),
+    .otlp("jvm.thread.count", "{thread}", &["jvm.thread.state", "jvm.thread.daemon"])
+    .with_otlp_points(threads_by_state_and_daemon),
     Metric::new(
         Gauge,
         "jvm_threads_deadlocked",

@@ -3,8 +3,8 @@
 use super::metric::Metric;
 use crate::export::family::Kind::{Amount, Counter, Gauge, Histogram};
 use crate::export::family::Value;
-use crate::model::MILLISECOND;
 use crate::model::snapshot::Snapshot;
+use crate::model::{MILLISECOND, collectors};
 
 pub const METRICS: &[Metric<Snapshot>] = &[
     Metric::new(
@@ -42,11 +42,11 @@ pub const METRICS: &[Metric<Snapshot>] = &[
         "Stop-the-world pauses since the JVM started, never concurrent cycles.",
         |jvm: &Snapshot, out| {
             for (gc, histogram) in &jvm.pauses {
-                out.push(&[gc], Value::Histogram(histogram.clone()));
+                out.push(&[gc, collectors::action(gc)], Value::Histogram(histogram.clone()));
             }
         },
     )
-    .otlp("jvm.gc.duration", "s", &["jvm.gc.name"]),
+    .otlp("jvm.gc.duration", "s", &["jvm.gc.name", "jvm.gc.action"]),
     Metric::new(
         Counter,
         "jvm_safepoints_total",
@@ -139,6 +139,14 @@ pub const METRICS: &[Metric<Snapshot>] = &[
         |jvm: &Snapshot, out| out.number(&[], jvm.cgroup.limit_cores),
     )
     .otlp("jvm.cpu.limit", "{cpu}", &[]),
+    Metric::new(
+        Amount,
+        "jvm_available_processors",
+        &[],
+        "The processors that the JVM takes itself to have, as Runtime.availableProcessors() gives them.",
+        |jvm: &Snapshot, out| out.count(&[], jvm.processors),
+    )
+    .otlp("jvm.cpu.count", "{cpu}", &[]),
     Metric::new(
         Gauge,
         "jvm_warming_up",

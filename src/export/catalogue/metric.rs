@@ -30,6 +30,8 @@ impl Points {
 /// The name, unit and attributes in OTLP.
 type OtlpNames = (&'static str, &'static str, &'static [&'static str]);
 
+type Collect<Subject> = fn(&Subject, &mut Points);
+
 /// [`Family`] describes the fields.
 pub struct Metric<Subject> {
     pub kind: Kind,
@@ -38,7 +40,9 @@ pub struct Metric<Subject> {
     pub help: &'static str,
     pub otlp: Option<OtlpNames>,
     counts_from_watch: bool,
-    collect: fn(&Subject, &mut Points),
+    collect: Collect<Subject>,
+    /// In place of `collect`, where OTLP divides the points further than Prometheus does.
+    collect_for_otlp: Option<Collect<Subject>>,
 }
 
 impl<Subject> Metric<Subject> {
@@ -47,9 +51,9 @@ impl<Subject> Metric<Subject> {
         name: &'static str,
         labels: &'static [&'static str],
         help: &'static str,
-        collect: fn(&Subject, &mut Points),
+        collect: Collect<Subject>,
     ) -> Self {
-        Self { kind, name, labels, help, otlp: None, counts_from_watch: false, collect }
+        Self { kind, name, labels, help, otlp: None, counts_from_watch: false, collect, collect_for_otlp: None }
     }
 
     pub const fn otlp(mut self, name: &'static str, unit: &'static str, attributes: &'static [&'static str]) -> Self {
@@ -62,10 +66,23 @@ impl<Subject> Metric<Subject> {
         self
     }
 
+    pub const fn with_otlp_points(mut self, collect: Collect<Subject>) -> Self {
+        self.collect_for_otlp = Some(collect);
+        self
+    }
+
     /// `None` if nothing is known of it.
     pub fn family(&self, subject: &Subject) -> Option<Family> {
+        self.family_by(self.collect, subject)
+    }
+
+    pub fn otlp_family(&self, subject: &Subject) -> Option<Family> {
+        self.otlp.and_then(|_| self.family_by(self.collect_for_otlp.unwrap_or(self.collect), subject))
+    }
+
+    fn family_by(&self, collect: Collect<Subject>, subject: &Subject) -> Option<Family> {
         let mut points = Points::default();
-        (self.collect)(subject, &mut points);
+        collect(subject, &mut points);
         let names = |names: &[&'static str]| names.iter().copied().map(Name::from).collect();
         (!points.0.is_empty()).then(|| Family {
             kind: self.kind,

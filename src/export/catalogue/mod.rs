@@ -25,6 +25,10 @@ pub fn of_jvm(jvm: &Snapshot) -> impl Iterator<Item = Family> {
     TARGET_METRICS.iter().flat_map(|(_, metrics)| *metrics).filter_map(|metric| metric.family(jvm))
 }
 
+pub fn for_otlp(jvm: &Snapshot) -> impl Iterator<Item = Family> {
+    TARGET_METRICS.iter().flat_map(|(_, metrics)| *metrics).filter_map(|metric| metric.otlp_family(jvm))
+}
+
 pub fn of_daemon(daemon: &Daemon) -> impl Iterator<Item = Family> {
     DAEMON_METRICS.iter().filter_map(|metric| metric.family(daemon))
 }

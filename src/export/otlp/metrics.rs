@@ -12,26 +12,45 @@ use opentelemetry_proto::tonic::metrics::v1::{
 use opentelemetry_proto::tonic::resource::v1::Resource;
 use opentelemetry_proto::transform::common::tonic::Attributes;
 
+use super::temporality::{self, Temporality};
 use super::{Resources, attribute};
 use crate::export::catalogue;
-use crate::export::family::{Kind, Name, Otlp, Point, Value};
+use crate::export::family::{Family, Kind, Name, Otlp, Point, Value};
 use crate::model::histogram::BUCKETS;
 use crate::model::snapshot::Snapshot;
 use crate::model::{SECOND, seconds};
 
-const CUMULATIVE: i32 = AggregationTemporality::Cumulative as i32;
-
-/// The JVM's metrics, and how many points they have.
-pub fn of(jvm: &Snapshot, resources: &Resources, wall_offset: i64) -> (ResourceMetrics, u64) {
+/// The JVM's metrics, and how many points they have. `earlier` is the JVM as it was last exported.
+pub fn of(
+    jvm: &Snapshot,
+    earlier: Option<&Snapshot>,
+    temporality: Temporality,
+    resources: &Resources,
+    wall_offset: i64,
+) -> (ResourceMetrics, u64) {
+    let earlier = earlier.filter(|earlier| earlier.taken_at < jvm.taken_at);
+    let wants_deltas = temporality != Temporality::Cumulative;
+    let earlier_families: Vec<Family> =
+        earlier.filter(|_| wants_deltas).into_iter().flat_map(catalogue::for_otlp).collect();
     let time = jvm.taken_at.saturating_add_signed(wall_offset);
     let (mut metrics, mut count) = (Vec::new(), 0);
-    for family in catalogue::of_jvm(jvm) {
-        let Some(otlp) = family.otlp else { continue };
+    for mut family in catalogue::for_otlp(jvm).chain(earlier.and_then(|earlier| recent_utilization(earlier, jvm))) {
+        let Some(otlp) = family.otlp.take() else { continue };
         let start = if otlp.counts_from_watch { jvm.identity.watch_start_time } else { jvm.identity.start_time };
-        let start = ((start * SECOND as f64) as u64).min(time);
+        let mut start = ((start * SECOND as f64) as u64).min(time);
+        let aggregation = temporality.of(family.kind);
+        if aggregation == AggregationTemporality::Delta {
+            let before = earlier_families.iter().find(|before| before.name == family.name);
+            let (Some(earlier), Some(before)) = (earlier, before) else { continue };
+            start = earlier.taken_at.saturating_add_signed(wall_offset);
+            family.points = temporality::deltas(&before.points, family.points);
+        }
+        if family.points.is_empty() {
+            continue;
+        }
         count += family.points.len() as u64;
         metrics.push(Metric {
-            data: Some(data(family.kind, &otlp, family.points, start, time)),
+            data: Some(data(family.kind, &otlp, family.points, aggregation.into(), start, time)),
             name: otlp.name.into(),
             description: family.help.into(),
             unit: otlp.unit.into(),
@@ -48,16 +67,40 @@ pub fn of(jvm: &Snapshot, resources: &Resources, wall_offset: i64) -> (ResourceM
     (ResourceMetrics { resource: Some(resource), scope_metrics: vec![scope], ..ResourceMetrics::default() }, count)
 }
 
+/// The part of its processors that the JVM has used since the last export. Prometheus has `rate()` for this.
+fn recent_utilization(earlier: &Snapshot, jvm: &Snapshot) -> Option<Family> {
+    let used = jvm.process_cpu?.checked_sub(earlier.process_cpu?)?;
+    let available = (jvm.taken_at - earlier.taken_at) as f64 * jvm.processors? as f64;
+    let name = "jvm.cpu.recent_utilization";
+    Some(Family {
+        kind: Kind::Gauge,
+        name: name.into(),
+        help: "The part of its processors that the JVM's process has used since the last export.".into(),
+        labels: Vec::new(),
+        otlp: Some(Otlp { name: name.into(), unit: "1".into(), attributes: Vec::new(), counts_from_watch: false }),
+        points: vec![Point { labels: Vec::new(), value: Value::Number((used as f64 / available).min(1.0)) }],
+    })
+}
+
 fn attributes(otlp: &Otlp, labels: Vec<String>) -> Vec<KeyValue> {
     let conventional = |(key, value): (&Name, String)| match &**key {
         "jvm.thread.state" => attribute(key, Attribute::StringValue(value.to_lowercase())),
+        "jvm.thread.daemon" => attribute(key, Attribute::BoolValue(value == "true")),
         "thread.id" => attribute(key, Attribute::IntValue(value.parse().unwrap_or_default())),
         _ => attribute(key, Attribute::StringValue(value)),
     };
-    otlp.attributes.iter().zip(labels).map(conventional).collect()
+    let is_known = |(key, value): &(&Name, String)| !value.is_empty() || *key != "jvm.thread.daemon";
+    otlp.attributes.iter().zip(labels).filter(is_known).map(conventional).collect()
 }
 
-fn data(kind: Kind, otlp: &Otlp, points: Vec<Point>, start_time_unix_nano: u64, time_unix_nano: u64) -> Data {
+fn data(
+    kind: Kind,
+    otlp: &Otlp,
+    points: Vec<Point>,
+    aggregation_temporality: i32,
+    start_time_unix_nano: u64,
+    time_unix_nano: u64,
+) -> Data {
     let (mut numbers, mut histograms) = (Vec::new(), Vec::new());
     for Point { labels, value } in points {
         let attributes = attributes(otlp, labels);
@@ -87,12 +130,10 @@ fn data(kind: Kind, otlp: &Otlp, points: Vec<Point>, start_time_unix_nano: u64, 
         }
     }
     match kind {
-        Kind::Histogram => Data::Histogram(Histogram { data_points: histograms, aggregation_temporality: CUMULATIVE }),
-        Kind::Counter | Kind::Amount => Data::Sum(Sum {
-            data_points: numbers,
-            aggregation_temporality: CUMULATIVE,
-            is_monotonic: kind == Kind::Counter,
-        }),
+        Kind::Histogram => Data::Histogram(Histogram { data_points: histograms, aggregation_temporality }),
+        Kind::Counter | Kind::Amount => {
+            Data::Sum(Sum { data_points: numbers, aggregation_temporality, is_monotonic: kind == Kind::Counter })
+        }
         Kind::Gauge | Kind::Info | Kind::Summary => Data::Gauge(Gauge { data_points: numbers }),
     }
 }

@@ -40,6 +40,9 @@ impl Resources {
             .with_attributes(self.common.iter().cloned())
             .with_attribute(KeyValue::new("service.instance.id", instance))
             .with_attributes(identity.service.iter().map(|(&key, value)| KeyValue::new(key, value.clone())))
+            .with_attributes(
+                identity.reported_instance_id.get().map(|id| KeyValue::new("service.instance.id", id.clone())),
+            )
             .with_attributes(identity.container_id.clone().map(|id| KeyValue::new("container.id", id)))
             .with_attributes(pod.map(|(key, name)| KeyValue::new(key, name.clone())))
             .with_attributes(runtime)

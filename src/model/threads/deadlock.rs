@@ -60,7 +60,7 @@ mod tests {
         let mut java = JavaThreads::default();
         for &(id, owner, state) in waits {
             let lock = Some(LockWait { name: "lock".into(), owner, count: 1 });
-            java.update(id, Some(ThreadInfo { id, name: "t".into(), state, lock }), &HashMap::new());
+            java.update(id, Some(ThreadInfo { id, name: "t".into(), state, is_daemon: None, lock }), &HashMap::new());
         }
         cycles(&java).iter().map(|cycle| cycle.ids().collect()).collect()
     }

@@ -201,6 +201,7 @@ mod tests {
                 id,
                 name: "w".into(),
                 state: ThreadState::Waiting,
+                is_daemon: None,
                 lock: (id == 90).then(|| crate::model::reading::LockWait { name: "lock".into(), owner: 1, count: 1 }),
             };
             java.update(id, Some(info), &clocks);

@@ -37,6 +37,8 @@ pub struct ThreadReport {
     pub pool_states: BTreeMap<(Text, ThreadState), u64>,
     /// Java threads by state. `None` while no source tells of Java threads; pools then have no allocation either.
     pub states: Option<BTreeMap<ThreadState, u64>>,
+    /// The same threads by state and by whether they are daemons, where that is known.
+    pub daemon_states: BTreeMap<(ThreadState, Option<bool>), u64>,
     pub busiest: Vec<BusyThread>,
     pub recent: Arc<RecentRates>,
 }
@@ -307,13 +309,18 @@ impl ThreadTable {
 /// Counts the Java threads by state, in all and by pool.
 fn count_states(java: &JavaThreads, pools: &Pools, report: &mut ThreadReport) {
     let states = report.states.insert(ThreadState::ALL.map(|state| (state, 0)).into());
+    let flags: BTreeSet<Option<bool>> = java.threads.values().map(|thread| thread.info.is_daemon).collect();
+    report.daemon_states =
+        flags.into_iter().flat_map(|flag| ThreadState::ALL.map(|state| ((state, flag), 0))).collect();
     let unasked = java.unasked() as u64;
     if unasked > 0 {
         states.insert(ThreadState::Unknown, unasked);
+        report.daemon_states.insert((ThreadState::Unknown, None), unasked);
         report.pool_states.insert((UNATTRIBUTED.into(), ThreadState::Unknown), unasked);
     }
     for thread in java.threads.values() {
         *states.entry(thread.info.state).or_default() += 1;
+        *report.daemon_states.entry((thread.info.state, thread.info.is_daemon)).or_default() += 1;
         *report.pool_states.entry((pools.label(&thread.pool), thread.info.state)).or_default() += 1;
     }
 }

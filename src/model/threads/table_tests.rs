@@ -16,7 +16,11 @@ fn see(table: &mut ThreadTable, tid: Tid, name: &str, cpu: Nanos) {
 fn java_thread(name: &str, tid: Tid, cpu: Nanos) -> Option<Arc<JavaThreads>> {
     let mut java = JavaThreads::default();
     let clocks = HashMap::from([(tid, cpu)]);
-    java.update(7, Some(ThreadInfo { id: 7, name: name.into(), state: ThreadState::Runnable, lock: None }), &clocks);
+    java.update(
+        7,
+        Some(ThreadInfo { id: 7, name: name.into(), state: ThreadState::Runnable, is_daemon: None, lock: None }),
+        &clocks,
+    );
     java.join(&[(7, cpu)], &[Bracket { tid, name: String::new(), before: cpu, after: cpu }], &clocks);
     Some(Arc::new(java))
 }
@@ -128,7 +132,7 @@ fn a_pool_that_was_one_threads_request_gives_its_place_back() {
     let (mut table, mut java) = (table(), JavaThreads::default());
     see(&mut table, 1, "java", 5);
     let mut poll = |name: &str| {
-        let info = ThreadInfo { id: 7, name: name.into(), state: ThreadState::Runnable, lock: None };
+        let info = ThreadInfo { id: 7, name: name.into(), state: ThreadState::Runnable, is_daemon: None, lock: None };
         java.update(7, Some(info), &HashMap::new());
         java.join(&[(7, 5)], &[Bracket { tid: 1, name: String::new(), before: 5, after: 5 }], &HashMap::new());
         table.set_java_threads(Some(Arc::new(java.clone())));
@@ -141,7 +145,9 @@ fn a_pool_that_was_one_threads_request_gives_its_place_back() {
 #[test]
 fn so_does_one_from_before_the_thread_was_joined_to_its_task() {
     let (mut table, mut java) = (table(), JavaThreads::default());
-    let info = |name: &str| Some(ThreadInfo { id: 7, name: name.into(), state: ThreadState::Runnable, lock: None });
+    let info = |name: &str| {
+        Some(ThreadInfo { id: 7, name: name.into(), state: ThreadState::Runnable, is_daemon: None, lock: None })
+    };
     see(&mut table, 1, "exec-3 for mall", 5);
     java.update(7, info("exec-3 for alice"), &HashMap::new());
     table.set_java_threads(Some(Arc::new(java.clone())));
@@ -157,7 +163,13 @@ fn so_does_one_from_before_the_thread_was_joined_to_its_task() {
 fn cpu_goes_on_waiting_when_a_poll_could_not_join_its_thread() {
     let (mut table, mut java) = (table(), JavaThreads::default());
     see(&mut table, 1, "kafka-producer-", 100);
-    let info = ThreadInfo { id: 7, name: "kafka-producer-network-1".into(), state: ThreadState::Runnable, lock: None };
+    let info = ThreadInfo {
+        id: 7,
+        name: "kafka-producer-network-1".into(),
+        state: ThreadState::Runnable,
+        is_daemon: None,
+        lock: None,
+    };
     java.update(7, Some(info), &HashMap::new());
     java.read_at = 20;
     table.set_java_threads(Some(Arc::new(java)));

@@ -172,17 +172,16 @@ impl Timeline {
             |thread: &str| Track::time_in(self.stalls.touching(span).filter(|stall| *stall.name == *thread), span);
         Overlap {
             length: span.length(),
-            pauses: self.pause_coverage.of(span).filter(|_| remembered(&self.pauses)).map(|complete| PauseOverlap {
-                time: Track::time_in(self.pauses.touching(span), span),
-                count: self.pauses.touching(span).fold(0, |sum, pause| sum.saturating_add(pause.count_in(span))),
-                exact: complete && self.pauses.touching(span).all(|pause| pause.exact),
+            pauses: self.pause_coverage.of(span).filter(|_| remembered(&self.pauses)).map(|complete| {
+                let sums = self.pauses.sums_in(span);
+                PauseOverlap { time: sums.time, count: sums.count, exact: complete && sums.inexact == 0 }
             }),
             cpu_time: self
                 .cpu_until(span.end)
                 .zip(self.cpu_until(span.start))
                 .map(|(end, start)| end.saturating_sub(start)),
             stall_time: logged(&self.stalls).and(thread).map(stalls_of),
-            safepoint_time: logged(&self.safepoints).map(|_| Track::time_in(self.safepoints.touching(span), span)),
+            safepoint_time: logged(&self.safepoints).map(|_| self.safepoints.sums_in(span).time),
         }
     }
 
@@ -193,7 +192,7 @@ impl Timeline {
         let before = if after.at == time { after } else { self.cpu.get(next.checked_sub(1)?)? };
         let (gap, elapsed) = (Period { start: before.at, end: after.at }, Period { start: before.at, end: time });
         let by_time = |amount: Nanos| scale(amount, elapsed.length(), gap.length());
-        let paused_in = |period: Period| Track::time_in(self.pauses.touching(period), period);
+        let paused_in = |period: Period| self.pauses.sums_in(period).time;
         let in_pauses = match (after.in_pauses - before.in_pauses, paused_in(gap)) {
             (amount, 0) => by_time(amount),
             (amount, paused) => scale(amount, paused_in(elapsed), paused),

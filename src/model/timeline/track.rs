@@ -66,10 +66,46 @@ pub fn scale(amount: u64, part: Nanos, whole: Nanos) -> u64 {
     (u128::from(amount) * u128::from(part.min(whole))).checked_div(whole.into()).unwrap_or(0) as u64
 }
 
+/// What some events come to. The sums wrap, so that a difference of two is right however long the JVM has run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Sums {
+    pub time: Nanos,
+    pub count: u64,
+    /// How many of the events have no known place.
+    pub inexact: u64,
+}
+
+impl Sums {
+    fn of(event: &Event, span: Period) -> Self {
+        Self { time: event.time_in(span), count: event.count_in(span), inexact: u64::from(!event.exact) }
+    }
+
+    fn combine(self, other: Self, operation: fn(u64, u64) -> u64) -> Self {
+        Self {
+            time: operation(self.time, other.time),
+            count: operation(self.count, other.count),
+            inexact: operation(self.inexact, other.inexact),
+        }
+    }
+}
+
+struct Entry {
+    event: Event,
+    /// The earliest start of this event and all later ones.
+    earliest_start: Nanos,
+    /// Of all the events before this one.
+    sums_before: Sums,
+}
+
+impl Entry {
+    fn sums_through(&self) -> Sums {
+        self.sums_before.combine(Sums::of(&self.event, self.event.period), u64::wrapping_add)
+    }
+}
+
 #[derive(Default)]
 pub struct Track {
-    events: VecDeque<Event>,
-    longest: Nanos,
+    entries: VecDeque<Entry>,
     /// Events that ended up to here may have been dropped.
     pub forgotten_until: Nanos,
 }
@@ -80,28 +116,57 @@ impl Track {
     }
 
     fn add(&mut self, event: Event) {
-        if self.events.len() == MAX_EVENTS {
-            self.forget_until(self.events[0].period.end);
+        if self.entries.len() == MAX_EVENTS {
+            self.forget_until(self.entries[0].event.period.end);
         }
-        self.longest = self.longest.max(event.period.length());
-        let place = self.events.partition_point(|other| other.period.end <= event.period.end);
-        self.events.insert(place, event);
+        let (place, start) = (self.first_ending_after(event.period.end), event.period.start);
+        let earliest_start = self.entries.get(place).map_or(start, |next| next.earliest_start.min(start));
+        self.entries.insert(place, Entry { event, earliest_start, sums_before: Sums::default() });
+        for earlier in self.entries.range_mut(..place).rev().take_while(|earlier| earlier.earliest_start > start) {
+            earlier.earliest_start = start;
+        }
+        for place in place.max(1)..self.entries.len() {
+            self.entries[place].sums_before = self.entries[place - 1].sums_through();
+        }
     }
 
     pub fn forget_until(&mut self, time: Nanos) {
-        self.events.drain(..self.events.partition_point(|event| event.period.end <= time));
+        self.entries.drain(..self.first_ending_after(time));
         self.forgotten_until = self.forgotten_until.max(time);
     }
 
+    fn first_ending_after(&self, time: Nanos) -> usize {
+        self.entries.partition_point(|entry| entry.event.period.end <= time)
+    }
+
     pub fn touching(&self, span: Period) -> impl Iterator<Item = &Event> {
-        let near = self
-            .ending_after(span.start)
-            .take_while(move |event| event.period.end.saturating_sub(self.longest) < span.end);
-        near.filter(move |event| event.period.touches(span))
+        let later = self.entries.range(self.first_ending_after(span.start)..);
+        let near = later.take_while(move |entry| entry.earliest_start < span.end);
+        near.map(|entry| &entry.event).filter(move |event| event.period.touches(span))
     }
 
     pub fn ending_after(&self, time: Nanos) -> impl Iterator<Item = &Event> {
-        self.events.range(self.events.partition_point(|event| event.period.end <= time)..)
+        self.entries.range(self.first_ending_after(time)..).map(|entry| &entry.event)
+    }
+
+    /// What the events come to inside `span`. Only those at its two ends are looked at, so a long span costs no more
+    /// than a short one.
+    pub fn sums_in(&self, span: Period) -> Sums {
+        let (mut sums, mut place) = (Sums::default(), self.first_ending_after(span.start));
+        while let Some(entry) = self.entries.get(place).filter(|entry| entry.earliest_start < span.end) {
+            if entry.earliest_start > span.start && entry.event.period.end < span.end {
+                // This event and all that end before the span does are wholly inside it.
+                place = self.first_ending_after(span.end - 1);
+                let inside = self.entries[place - 1].sums_through().combine(entry.sums_before, u64::wrapping_sub);
+                sums = sums.combine(inside, u64::saturating_add);
+                continue;
+            }
+            if entry.event.period.touches(span) {
+                sums = sums.combine(Sums::of(&entry.event, span), u64::saturating_add);
+            }
+            place += 1;
+        }
+        Sums { time: sums.time.min(span.length()), ..sums }
     }
 
     pub fn time_in<'a>(events: impl Iterator<Item = &'a Event>, span: Period) -> Nanos {
@@ -164,5 +229,29 @@ impl Coverage {
 
     pub fn forget_until(&mut self, time: Nanos) {
         self.periods.retain(|(period, _)| period.end > time);
+    }
+}
+
+#[cfg(test)]
+proptest::proptest! {
+    #![proptest_config(crate::model::seeded())]
+
+    #[test]
+    fn running_sums_equal_a_walk_over_every_event(
+        events in proptest::collection::vec((0..200u64, 0..30u64, 0..4u64, proptest::bool::ANY), 0..40),
+        (start, length, forgotten) in (0..220u64, 0..220u64, 0..50u64),
+    ) {
+        let event = |(start, length, count, exact)| Event { count, exact, total: length / 8, ..Event::at("e".into(), start, start + length) };
+        let (events, span) = (Vec::from_iter(events.into_iter().map(event)), Period { start, end: start + length });
+        let mut track = Track::default();
+        track.extend(events.clone());
+        track.forget_until(forgotten);
+        let touching = || events.iter().filter(|event| event.period.end > forgotten && event.period.touches(span));
+        let expected = Sums {
+            time: Track::time_in(touching(), span),
+            count: touching().map(|event| event.count_in(span)).sum(),
+            inexact: touching().filter(|event| !event.exact).count() as u64,
+        };
+        proptest::prop_assert_eq!((track.sums_in(span), track.touching(span).count()), (expected, touching().count()));
     }
 }

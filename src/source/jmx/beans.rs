@@ -46,6 +46,7 @@ struct Attributes {
     total_loaded_class_count: Figure,
     unloaded_class_count: Figure,
     total_compilation_time: Figure,
+    available_processors: Figure,
     vm_name: String,
     vm_vendor: String,
     vm_version: String,
@@ -130,6 +131,8 @@ impl BeanReader {
                 session.attributes("java.lang:type=Runtime", "VmName,VmVendor,VmVersion,SpecVersion")?;
             facts.push(Fact::Runtime(RuntimeInfo::new(&vm.vm_name, &vm.vm_vendor, &vm.vm_version, &vm.spec_version)));
         }
+        let system: Attributes = session.attributes("java.lang:type=OperatingSystem", "AvailableProcessors")?;
+        facts.push(Fact::Processors(system.available_processors.0));
         // GC CPU comes last, so that the kernel's clocks can be read at nearly the same moment.
         let heap_name = if heap_init.is_none() { "HeapMemoryUsage," } else { "" };
         let names = format!("{heap_name}NonHeapMemoryUsage,ObjectPendingFinalizationCount,TotalGcCpuTime");

@@ -16,7 +16,7 @@ mod threads;
 pub use self::local::LocalPeer;
 pub use self::peer::{JmxOptions, Peer};
 pub use self::poller::JmxSource;
-pub use self::runtime::{JavaHome, JavaVariables, take_option_variables};
+pub use self::runtime::JavaHome;
 pub use self::session::Session;
 pub use self::stacks::StackSampler;
 pub use self::threads::ThreadReader;

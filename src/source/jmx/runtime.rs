@@ -1,6 +1,5 @@
 //! The embedded JVM: found and loaded at run time, once, when the first target needs it.
 
-use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -28,7 +27,6 @@ const DESCRIPTORS_NEEDED: u64 = 16;
 const FAILED_TRIAL_STANDS: Nanos = 10 * SECOND;
 
 const CLASSES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/bridge.rs"));
-const OPTION_VARIABLES: [&str; 3] = ["JAVA_TOOL_OPTIONS", "_JAVA_OPTIONS", "JDK_JAVA_OPTIONS"];
 const OPTIONS: &[&str] = &[
     "-Xrs",
     "-XX:+UseSerialGC",
@@ -53,27 +51,6 @@ const OPTIONS: &[&str] = &[
     // RMI keeps a thread for a dead target until three DGC clean calls have failed, by default minutes apart.
     "-Dsun.rmi.dgc.cleanInterval=1000",
 ];
-
-/// The variables with JVM options, which are kept from the embedded JVM and given back to child processes.
-pub type JavaVariables = Vec<(&'static str, OsString)>;
-
-/// Takes the variables that hold JVM options out of the environment, and returns them for child processes.
-/// They are meant for applications: an agent or a collector named there would break the embedded JVM.
-///
-/// Panics if the process has a second thread.
-#[allow(unsafe_code)]
-pub fn take_option_variables() -> JavaVariables {
-    let set: Vec<_> = OPTION_VARIABLES.iter().filter_map(|&name| Some((name, std::env::var_os(name)?))).collect();
-    for (name, _) in &set {
-        assert!(
-            std::fs::read_dir("/proc/self/task").is_ok_and(|tasks| tasks.count() == 1),
-            "must run before any thread starts"
-        );
-        // SAFETY: the process has one thread, so nothing reads the environment meanwhile.
-        unsafe { std::env::remove_var(name) };
-    }
-    set
-}
 
 /// jvmtap's own Java runtime. A target's runtime is never loaded: it is not trusted.
 #[derive(Clone, Debug)]

@@ -67,6 +67,7 @@ pub fn read_counts(session: &Session) -> Result<Activity, Problem> {
 struct Info {
     thread_name: String,
     thread_state: ThreadState,
+    daemon: Option<bool>,
     lock_name: Option<String>,
     lock_owner_id: JavaId,
     blocked_count: i64,
@@ -194,6 +195,7 @@ impl ThreadReader {
                 id,
                 name: clean_name(&info.thread_name),
                 state: info.thread_state,
+                is_daemon: info.daemon,
                 lock: info.lock_name.filter(|_| info.lock_owner_id >= 0).map(|name| LockWait {
                     name: clean(&name),
                     owner: info.lock_owner_id,

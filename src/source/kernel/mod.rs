@@ -1,5 +1,6 @@
 //! The kernel as a source: CPU clocks, the process's figures, its cgroup, and whether it is stopped.
 
+mod processors;
 mod scanner;
 
 use std::io;
@@ -63,7 +64,9 @@ impl PassiveSource for KernelSource {
         // After the threads' clocks, so that it is at least their sum.
         let cpu = process.cpu()?;
         if depth == Depth::Scan {
-            self.figures = (process.figures(), self.cgroup.read(process));
+            let cgroup = self.cgroup.read(process);
+            let processors = processors::count(&self.target, cgroup.limit_cores);
+            self.figures = (ProcessFigures { processors, ..process.figures() }, cgroup);
         }
         let has_run = self.last_cpu.is_some_and(|last| cpu > last);
         self.last_cpu = Some(cpu);

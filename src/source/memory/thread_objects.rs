@@ -1,4 +1,4 @@
-//! What a `java.lang.Thread` holds: its id, name and state.
+//! What a `java.lang.Thread` holds: its id, name, state and daemon flag.
 
 use std::collections::HashMap;
 
@@ -23,16 +23,11 @@ const WAITING: u32 = 0x10;
 const TIMED_WAITING: u32 = 0x20;
 const BLOCKED: u32 = 0x400;
 
-enum Status {
-    InThread {
-        offset: u64,
-    },
-    /// From JDK 19 it is in an object of its own.
-    InHolder {
-        holder: u64,
-        class: Address,
-        offset: u64,
-    },
+/// From JDK 19, a thread's status and daemon flag are in an object of their own.
+struct Holder {
+    /// Of the thread's reference to it.
+    offset: u64,
+    class: Address,
 }
 
 pub struct ThreadObject {
@@ -40,6 +35,7 @@ pub struct ThreadObject {
     /// `None` where it could not be read.
     pub name: Option<FoundText>,
     pub state: ThreadState,
+    pub is_daemon: Option<bool>,
     /// Whether it may be waiting for a lock that another thread holds.
     pub waits_for_lock: bool,
 }
@@ -50,7 +46,10 @@ pub struct ThreadObjects {
     native: u64,
     id: u64,
     name: u64,
-    status: Status,
+    holder: Option<Holder>,
+    /// These two are in the holder, if there is one.
+    status: u64,
+    daemon: Option<u64>,
     blocker: u64,
     /// For the classes of what threads have parked on, the offset of the owner, if they have one.
     owner_offsets: HashMap<Address, Option<u64>>,
@@ -59,14 +58,15 @@ pub struct ThreadObjects {
 impl ThreadObjects {
     pub fn new(memory: &impl Memory, tables: &Tables, classes: &Classes) -> Result<Self, Problem> {
         let fields = classes.fields(memory, classes::well_known(memory, tables, "Thread")?)?;
-        let status = match fields.find("threadStatus") {
-            Some(offset) => Status::InThread { offset },
+        let (holder, status, daemon) = match fields.find("threadStatus") {
+            Some(status) => (None, status, fields.find("daemon")),
             None => {
                 let root = classes::well_known(memory, tables, "Object")?;
                 let (class, _) = classes.find_subclass(memory, root, HOLDER_CLASS, 0)?;
                 let class = class.ok_or(Reason::UnknownLayout.because(HOLDER_CLASS))?;
-                let offset = classes.fields(memory, class)?.offset(&["threadStatus"])?;
-                Status::InHolder { holder: fields.offset(&["holder"])?, class, offset }
+                let held = classes.fields(memory, class)?;
+                let holder = Holder { offset: fields.offset(&["holder"])?, class };
+                (Some(holder), held.offset(&["threadStatus"])?, held.find("daemon"))
             }
         };
         Ok(Self {
@@ -74,7 +74,9 @@ impl ThreadObjects {
             native: fields.offset(&["eetop"])?,
             id: fields.offset(&["tid"])?,
             name: fields.offset(&["name"])?,
+            holder,
             status,
+            daemon,
             blocker: fields.offset(&["parkBlocker"])?,
             owner_offsets: HashMap::new(),
         })
@@ -98,7 +100,11 @@ impl ThreadObjects {
         check(id > 0, "a thread's id")?;
         let name = references.required_field(memory, thread, self.name);
         let name = name.and_then(|name| self.strings.text(memory, classes, references, name)).ok();
-        let state = self.status(memory, references, thread).map_or(ThreadState::Unknown, state_of);
+        let holder = self.holder_of(memory, references, thread).ok();
+        let state =
+            holder.and_then(|holder| memory.int(holder, self.status).ok()).map_or(ThreadState::Unknown, state_of);
+        let is_daemon =
+            holder.zip(self.daemon).and_then(|(holder, daemon)| Some(memory.byte(holder, daemon).ok()? != 0));
         let waits_for_lock = match state {
             ThreadState::Blocked | ThreadState::Unknown => true,
             ThreadState::Waiting | ThreadState::TimedWaiting => {
@@ -106,18 +112,15 @@ impl ThreadObjects {
             }
             _ => false,
         };
-        is_intact(self).map(|()| ThreadObject { id, name, state, waits_for_lock })
+        is_intact(self).map(|()| ThreadObject { id, name, state, is_daemon, waits_for_lock })
     }
 
-    fn status(&self, memory: &impl Memory, references: &References, thread: Object) -> Read<u32> {
-        match self.status {
-            Status::InThread { offset } => memory.int(thread.address, offset),
-            Status::InHolder { holder, class, offset } => {
-                let holder = references.required_field(memory, thread, holder)?;
-                check(holder.is_sure && references.class_of(memory, holder)? == class, "a stale reference")?;
-                memory.int(holder.address, offset)
-            }
-        }
+    /// The object that has the thread's status.
+    fn holder_of(&self, memory: &impl Memory, references: &References, thread: Object) -> Read<Address> {
+        let Some(Holder { offset, class }) = self.holder else { return Ok(thread.address) };
+        let holder = references.required_field(memory, thread, offset)?;
+        check(holder.is_sure && references.class_of(memory, holder)? == class, "a stale reference")?;
+        Ok(holder.address)
     }
 
     fn is_parked_on_owned_lock(

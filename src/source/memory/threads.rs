@@ -228,7 +228,9 @@ impl ThreadReader {
         known.waits_for_lock = object.waits_for_lock;
         if let Some(name) = name.or(last_name).filter(is_shown) {
             known.identity = Some((object.id, name.clone()));
-            self.java.update_with_task(ThreadInfo { id: object.id, name, state: object.state, lock: None }, tid);
+            let is_daemon = object.is_daemon.or_else(|| self.java.threads.get(&object.id)?.info.is_daemon);
+            self.java
+                .update_with_task(ThreadInfo { id: object.id, name, state: object.state, is_daemon, lock: None }, tid);
         }
     }
 

@@ -1,0 +1,41 @@
+//! Which proxy leads to the collector, by the rules of the Collector's own exporters.
+
+use hyper::Uri;
+use hyper::header::{HeaderMap, PROXY_AUTHORIZATION};
+use hyper_util::client::proxy::matcher::Matcher;
+
+use super::destination::{Unusable, ip_of};
+use super::variables::Variables;
+use crate::otlp::Protocol;
+use crate::otlp::connector::Route;
+
+/// Where each request needs the proxy's password, it is added to `headers`.
+pub fn route(
+    variables: &Variables<'_>,
+    url: &Uri,
+    protocol: Protocol,
+    headers: &mut HeaderMap,
+) -> Result<Route, Unusable> {
+    let in_either_case = |name: &str| variables.get(name).or_else(|| variables.get(&name.to_lowercase()));
+    // gRPC cannot be forwarded as HTTP/1 is, so it takes a tunnel even without TLS.
+    let needs_tunnel = protocol == Protocol::Grpc || url.scheme_str() == Some("https");
+    let Some(given) = in_either_case(if needs_tunnel { "HTTPS_PROXY" } else { "HTTP_PROXY" }) else {
+        return Ok(Route::Direct);
+    };
+    let exceptions = in_either_case("NO_PROXY").map(|list| list.value).unwrap_or_default();
+    let is_excepted = Matcher::builder().all("http://any").no(exceptions).build().intercept(url).is_none();
+    if is_excepted || ip_of(url).is_some_and(|ip| ip.is_loopback()) {
+        return Ok(Route::Direct);
+    }
+    let found = Matcher::builder().all(given.value).build().intercept(url);
+    let found = found.filter(|found| matches!(found.uri().scheme_str(), Some("http" | "https")));
+    let found = found.ok_or_else(|| {
+        Unusable::new(&given.name, "write it like http://proxy:3128, or list the collector in NO_PROXY")
+    })?;
+    let (proxy, authorization) = (found.uri().clone(), found.basic_auth().cloned());
+    if needs_tunnel {
+        return Ok(Route::Tunnelled { proxy, authorization });
+    }
+    headers.extend(authorization.map(|value| (PROXY_AUTHORIZATION, value)));
+    Ok(Route::Forwarded { proxy })
+}
