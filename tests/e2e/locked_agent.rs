@@ -124,7 +124,10 @@ fn a_jvm_that_is_stopped_or_full_keeps_it_for_a_later_jvmtap() {
     let mut tap = rarely.start();
     tap.wait_until("JMX", |scrape| scrape.is_up("jmx"));
     jvm.send("fill 5");
-    assert!(tap.stop().contains("take over and stop, because the JVM has too little free memory"));
+    let log = tap.stop();
+    // Which check tells it depends on how the fill has left G1's regions.
+    let reasons = ["the JVM has too little free memory", "the JVM's heap is nearly full"];
+    assert!(reasons.iter().any(|reason| log.contains(&format!("take over and stop, because {reason}"))), "{log}");
     assert_eq!(jvm.only_port(), port);
 
     jvm.send("drop");

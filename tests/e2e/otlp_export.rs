@@ -2,13 +2,21 @@
 
 use std::time::{Duration, Instant};
 
+use prost::Message;
+
+use crate::support::otlp::proto::collector::trace::v1::{ExportTracePartialSuccess, ExportTraceServiceResponse};
 use crate::support::otlp::proto::metrics::v1::metric::Data;
 use crate::support::otlp::proto::metrics::v1::{AggregationTemporality, number_data_point};
 use crate::support::otlp::*;
 use crate::support::{Collector, GC_CPU, Jdk, Jvm, Scrape, Tap, TapBuilder, assert_near, on_each};
 use crate::support::{unique_tag, wait_for, wait_until};
 
-over_both!(a_collector_that_is_down_costs_only_counted_drops, flushes_on_exit);
+over_both!(
+    a_collector_that_is_down_costs_only_counted_drops,
+    flushes_on_exit,
+    a_partial_success_is_logged_and_counted,
+    a_throttled_export_holds_up_no_relayed_request
+);
 
 fn exporting(tap: TapBuilder) -> (Tap, Sink) {
     let sink = Sink::start();
@@ -192,4 +200,65 @@ fn flushes_on_exit(protocol: Protocol) {
     assert!(spans.iter().any(|span| span.is("jvm.window") && span.period().end >= period.end));
     assert!(spans.iter().any(|span| span.is("jvm.gc.pause") && period.contains(&span.period().end)));
     assert!(sink.metrics().iter().any(|received| received.metric.name == "jvm.gc.cpu.time"));
+}
+
+fn a_partial_success_is_logged_and_counted(protocol: Protocol) {
+    let (jvm, sink) = (Jvm::builder().start(), Sink::start());
+    let partial_success = Some(ExportTracePartialSuccess { rejected_spans: 1, error_message: "too old".into() });
+    sink.answer(Answer::Accept(ExportTraceServiceResponse { partial_success }.encode_to_vec()));
+    let mut tap = Tap::watching(&jvm).passive().exporting_to(&sink.url(), protocol).start();
+    tap.wait_until("drops", |scrape| {
+        let dropped = scrape.with("outcome", "dropped");
+        ["spans", "metrics"]
+            .iter()
+            .all(|kind| dropped.with("signal", kind).sum_or_zero("jvmtap_otlp_items_total") >= 3.0)
+    });
+    assert_eq!(tap.stop().matches("too old").count(), 2, "once for each signal");
+}
+
+fn a_throttled_export_holds_up_no_relayed_request(protocol: Protocol) {
+    let (jvm, sink) = (Jvm::builder().start(), Sink::start());
+    sink.answer(Answer::Fail(protocol.pick(429, code::RESOURCE_EXHAUSTED), Some(30)));
+    let tap = Tap::watching(&jvm).passive().relaying().env("OTEL_METRICS_EXPORTER", "none");
+    let mut tap = tap.exporting_to(&sink.url(), protocol).start();
+    tap.wait_for_log("own spans, which are retried");
+    sink.answer(Answer::OK);
+    let client = tap.client(protocol);
+    for _ in 0..20 {
+        client.send(Signal::Logs, &field(1, &[])).assert_accepted();
+    }
+    assert_eq!(sink.arrivals(), 21, "the relayed requests were answered only once its own had been retried");
+}
+
+#[test]
+fn deltas_join_up_and_add_up_to_what_happened() {
+    let mut jvm = Jvm::builder().start();
+    jvm.send("collect 2");
+    let (_tap, sink) =
+        exporting(Tap::watching(&jvm).passive().env("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE", "Delta"));
+    let data = |name: &str| {
+        let named = sink.metrics().into_iter().filter(|received| received.metric.name == name);
+        Vec::from_iter(named.map(|received| received.metric.data.unwrap()))
+    };
+    let full_collections = || {
+        let points = data("jvm.gc.duration").into_iter().flat_map(|data| match data {
+            Data::Histogram(pauses) if pauses.aggregation_temporality() == AggregationTemporality::Delta => {
+                pauses.data_points
+            }
+            other => panic!("{other:?}"),
+        });
+        Vec::from_iter(points.filter(|point| point.attributes.contains(&text("jvm.gc.action", "end of major GC"))))
+    };
+    wait_until("a first delta", || !full_collections().is_empty());
+    jvm.send("collect 3");
+    let sent_at = now();
+    wait_until("a later delta", || full_collections().last().unwrap().start_time_unix_nano > sent_at + SECOND);
+    let points = full_collections();
+    assert_eq!(points.iter().map(|point| point.count).sum::<u64>(), 3);
+    assert!(points.windows(2).all(|pair| pair[0].time_unix_nano.abs_diff(pair[1].start_time_unix_nano) < MILLISECOND));
+    for (name, expected) in
+        [("jvm.cpu.time", AggregationTemporality::Delta), ("jvm.class.count", AggregationTemporality::Cumulative)]
+    {
+        assert!(matches!(&data(name)[0], Data::Sum(sum) if sum.aggregation_temporality() == expected), "{name}");
+    }
 }

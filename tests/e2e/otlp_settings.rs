@@ -6,7 +6,12 @@ use tempfile::TempDir;
 use crate::support::otlp::*;
 use crate::support::{Jvm, Tap, TapBuilder, command, needs, run, scratch, wait_for, wait_until};
 
-over_both!(trusts_a_private_ca_and_no_other, shows_a_client_certificate, sends_headers_and_gzip);
+over_both!(
+    trusts_a_private_ca_and_no_other,
+    shows_a_client_certificate,
+    sends_headers_and_gzip,
+    flags_come_before_variables_for_its_own_spans
+);
 
 /// Two authorities, `ca` and `other-ca`, and a `server` and a `client` that the first has signed.
 struct Certificates(TempDir);
@@ -148,6 +153,48 @@ fn flags_come_before_variables() {
     assert_eq!((relay.sink.take()[0].protocol, unused.arrivals()), (Protocol::Http, 0));
 }
 
+fn flags_come_before_variables_for_its_own_spans(protocol: Protocol) {
+    let (jvm, sink) = (Jvm::builder().start(), Sink::start());
+    let _tap = (Tap::watching(&jvm).passive().exporting_to(&sink.url(), protocol))
+        .args(&["--otlp-header", "x-key=100%41", "--otlp-compression", "none"])
+        .env("OTEL_EXPORTER_OTLP_HEADERS", "x-key=variable")
+        .env("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip")
+        .start();
+    let request = wait_for("spans", || sink.accepted(Signal::Traces).pop());
+    assert_eq!(Vec::from_iter(request.headers.get_all("x-key")), ["100%41"]);
+    assert!(!request.was_gzipped);
+}
+
+#[test]
+fn what_the_specification_and_the_java_agent_allow_is_followed() {
+    let (jvm, sink) = (Jvm::builder().start(), Sink::start());
+    let tap = (Tap::watching(&jvm).passive())
+        .env("OTEL_EXPORTER_OTLP_ENDPOINT", sink.url().trim_start_matches("http://"))
+        .env("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")
+        .env("OTEL_EXPORTER_OTLP_INSECURE", "true")
+        .env("OTEL_EXPORTER_OTLP_TIMEOUT", "0")
+        .env("OTEL_METRIC_EXPORT_INTERVAL", "1s")
+        .start();
+    wait_until("spans and metrics", || !sink.spans().is_empty() && !sink.metrics().is_empty());
+    assert!(!tap.log().contains("WARN"), "{}", tap.log());
+}
+
+#[test]
+fn a_bad_variable_is_a_warning_and_holds_back_only_what_it_must() {
+    let (jvm, sink) = (Jvm::builder().start(), Sink::start());
+    let mut tap = (Tap::watching(&jvm).passive().relaying())
+        .env("OTEL_EXPORTER_OTLP_ENDPOINT", &sink.url())
+        .env("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json")
+        .env("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "no scheme")
+        .start();
+    tap.wait_for_log("OTEL_EXPORTER_OTLP_PROTOCOL");
+    tap.wait_for_log("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT");
+    tap.wait_until("/metrics", |scrape| scrape.has("process_cpu_seconds_total"));
+    wait_until("several exports", || sink.accepted(Signal::Metrics).len() >= 3);
+    assert_eq!(relay_one_span(&mut tap).code, 404);
+    assert!(sink.spans().is_empty());
+}
+
 #[test]
 fn either_signal_of_its_own_can_be_switched_off_or_slowed() {
     let jvm = Jvm::builder().start();
@@ -164,15 +211,14 @@ fn either_signal_of_its_own_can_be_switched_off_or_slowed() {
 }
 
 #[test]
-fn a_bad_setting_stops_the_start_and_is_named() {
+fn a_bad_flag_stops_the_start_and_is_named() {
     let (sink, folder) = (Sink::start(), scratch());
     let missing = folder.path().join("missing.pem");
     let tap = Tap::without_jvm().set("--listen", "127.0.0.1:0").set("--otlp-endpoint", &sink.url());
     let with_tls = tap.clone().set("--otlp-endpoint", &sink.url().replace("http", "https"));
     for (tap, named) in [
         (tap.clone().set("--otlp-endpoint", "not a url"), "--otlp-endpoint"),
-        (tap.clone().set("--otlp-header", "no-equals-sign"), "header"),
-        (tap.env("OTEL_EXPORTER_OTLP_PROTOCOL", "smoke-signals"), "OTEL_EXPORTER_OTLP_PROTOCOL"),
+        (tap.set("--otlp-header", "no-equals-sign"), "header"),
         (with_tls.set("--otlp-ca-file", missing.to_str().unwrap()), "missing.pem"),
     ] {
         let mut tap = tap.spawn();

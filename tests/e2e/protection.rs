@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use regex::Regex;
 
-use crate::support::{Jvm, Tap, TapBuilder, command, needs, run, scratch, unique_tag, wait_until};
+use crate::support::otlp::{Protocol, Relay, Signal};
+use crate::support::{Jvm, Tap, TapBuilder, command, needs, run, scratch, unique_tag};
 
 fn watching_nothing() -> TapBuilder {
     Tap::matching(&unique_tag())
@@ -53,25 +54,25 @@ fn serves_over_tls() {
 }
 
 #[test]
-fn connections_are_limited_and_idle_ones_are_closed() {
-    let tap = watching_nothing().start();
-    let connect = || {
-        let stream = TcpStream::connect(&tap.address).unwrap();
+fn silent_connections_shut_nobody_out_and_are_closed() {
+    let mut relay = Relay::over(Protocol::Grpc, watching_nothing());
+    let connect = |address: &str| {
+        let stream = TcpStream::connect(address.trim_start_matches("http://")).unwrap();
         stream.set_read_timeout(Some(Duration::from_secs(90))).unwrap();
         stream
     };
-    let is_served = || {
-        let (mut stream, mut reply) = (connect(), String::new());
-        let _ = stream.write_all(b"GET /healthz HTTP/1.0\r\n\r\n").and_then(|()| stream.read_to_string(&mut reply));
-        reply.contains("200 OK")
-    };
-    let mut idle: Vec<_> = (0..256).map(|_| connect()).collect();
-    idle[0].write_all(b"GET /met").unwrap();
-    assert!(!is_served());
-    for stream in &mut idle[..2] {
+    let addresses = [relay.tap.address.clone(), relay.client.url.clone()];
+    let mut silent: Vec<_> = addresses.iter().flat_map(|address| (0..256).map(|_| connect(address))).collect();
+    silent[1].write_all(b"GET /met").unwrap();
+
+    assert_eq!(relay.tap.get("/healthz", &[]).status(), 200);
+    relay.client.send(Signal::Logs, &[]).assert_accepted();
+    for address in addresses {
+        relay.tap.wait_for_log(&format!("{} is full", address.trim_start_matches("http://")));
+    }
+    for stream in &mut silent {
         stream.read_to_end(&mut Vec::new()).expect("jvmtap closes the connection");
     }
-    wait_until("room for a client", is_served);
 }
 
 #[test]

@@ -182,3 +182,15 @@ fn finishes_a_request_in_flight_when_told_to_stop() {
         assert!(relay.tap.process.wait_for_exit().success());
     }
 }
+
+#[test]
+fn a_collector_that_fails_every_other_request_costs_a_few_log_lines() {
+    let mut relay = Relay::start(Tap::without_jvm());
+    for answer in [Answer::Fail(503, None), Answer::OK].into_iter().cycle().take(200) {
+        relay.sink.answer(answer);
+        relay.client.send(Signal::Traces, &one_span());
+    }
+    let log = relay.tap.stop();
+    assert!((2..=4).contains(&log.matches("collector=").count()), "{log}");
+    assert!(log.contains("failures=1"));
+}

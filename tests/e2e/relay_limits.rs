@@ -14,7 +14,7 @@ over_both!(
     takes_16_mib_and_no_more,
     refuses_a_gzip_bomb_without_inflating_it,
     refuses_a_33rd_request_in_flight,
-    refuses_more_than_64_mib_in_flight,
+    refuses_more_than_96_mib_in_flight,
 );
 
 /// A valid request of exactly this size, from 3 MiB up.
@@ -140,8 +140,12 @@ fn check_is_full_with(protocol: Protocol, count: usize, request: &[u8]) {
     relay.sink.answer(Answer::Hold);
     thread::scope(|scope| {
         let send = || relay.client.send(Signal::Traces, request);
-        let held: Vec<_> = (0..count).map(|_| scope.spawn(send)).collect();
-        wait_until("the requests to reach upstream", || relay.sink.arrivals() == count);
+        let send_and_wait = |number| {
+            let reply = scope.spawn(send);
+            wait_until("the request to reach upstream", || relay.sink.arrivals() == number);
+            reply
+        };
+        let held: Vec<_> = (1..=count).map(send_and_wait).collect();
 
         let reply = send();
         assert_eq!(reply.code, protocol.pick(503, code::UNAVAILABLE), "{}", reply.message());
@@ -159,8 +163,9 @@ fn refuses_a_33rd_request_in_flight(protocol: Protocol) {
     check_is_full_with(protocol, 32, &traces(&[], vec![span(1..2)]));
 }
 
-fn refuses_more_than_64_mib_in_flight(protocol: Protocol) {
-    check_is_full_with(protocol, 4, &request_of(15 * MIB));
+fn refuses_more_than_96_mib_in_flight(protocol: Protocol) {
+    // Towards the collector, gRPC takes a copy.
+    check_is_full_with(protocol, protocol.pick(6, 3), &request_of(15 * MIB));
 }
 
 #[test]

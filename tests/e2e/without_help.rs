@@ -45,10 +45,12 @@ fn heap_difference(scrape: &Scrape, beans: &[Bean], collector: Collector) -> Opt
     }
     let pools = || beans.iter().filter(|bean| bean.kind == "pool");
     let left: f64 = pools().map(|pool| pool.figures[3]).sum();
-    figures.push((("live data".into(), scrape.find("jvm_heap_live_bytes")), left, 0.02 * left));
+    // ZGC counts whole pages of 2 MiB, and its bean has those that were being emptied as the cycle ended.
+    let slack = 0.02 * left + if collector == Collector::Z { 4.0 * MIB } else { 0.0 };
+    figures.push((("live data".into(), scrape.find("jvm_heap_live_bytes")), left, slack));
     for pool in pools().filter(|_| collector != Collector::GenerationalShenandoah) {
         let found = scrape.with("pool", &pool.name).find("jvm_memory_pool_collection_used_bytes");
-        figures.push(((format!("{} after collection", pool.name), found), pool.figures[3], 0.02 * left));
+        figures.push(((format!("{} after collection", pool.name), found), pool.figures[3], slack));
     }
     // A bean gives -1 for a maximum that there is none of.
     let differs =

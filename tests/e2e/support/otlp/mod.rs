@@ -20,7 +20,7 @@ pub use grpc::code;
 pub use opentelemetry_proto::tonic as proto;
 pub use otelcol::Otelcol;
 pub use relay::Relay;
-pub use sink::{Answer, Sink};
+pub use sink::{Answer, Received, Sink};
 pub use spans::*;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -80,7 +80,7 @@ impl Otelcol {
     }
 
     /// Each message in a file follows its length. The last may be half written.
-    fn messages(&self, file: &str) -> Vec<Vec<u8>> {
+    pub fn messages(&self, file: &str) -> Vec<Vec<u8>> {
         let bytes = fs::read(self.folder.path().join(file)).unwrap_or_default();
         let mut rest = &*bytes;
         let next = || {

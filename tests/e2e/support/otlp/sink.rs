@@ -35,6 +35,8 @@ impl Answer {
 #[derive(Clone)]
 pub struct Received {
     pub protocol: Protocol,
+    /// Over HTTP/1, only a request to a proxy has one.
+    pub authority: Option<String>,
     pub path: String,
     pub headers: HeaderMap,
     pub was_gzipped: bool,
@@ -136,7 +138,15 @@ async fn receive(request: Request) -> Option<Received> {
         false => has("content-type", "application/grpc").then(|| (Protocol::Grpc, grpc::unframe(&body)))?,
     };
     let message = if was_gzipped { gunzip(payload) } else { payload.to_vec() };
-    Some(Received { protocol, path: head.uri.path().to_owned(), headers: head.headers, was_gzipped, message })
+    let authority = head.uri.authority().map(ToString::to_string);
+    Some(Received {
+        protocol,
+        authority,
+        path: head.uri.path().to_owned(),
+        headers: head.headers,
+        was_gzipped,
+        message,
+    })
 }
 
 fn response(protocol: Protocol) -> axum::http::response::Builder {
