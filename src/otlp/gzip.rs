@@ -10,9 +10,11 @@ use super::budget::{BUDGET_BYTES, Budget};
 use super::refusal::Refusal;
 
 const CHUNK_BYTES: usize = 32 << 10;
+/// The quickest level that fits its codes to the data. Level 1 uses fixed ones, and compresses far less.
+const LEVEL: Compression = Compression::new(2);
 
 pub fn compress(message: &[u8], budget: &Budget) -> Result<Bytes, Refusal> {
-    read_all(GzEncoder::new(message, Compression::fast()), BUDGET_BYTES, budget)
+    read_all(GzEncoder::new(message, LEVEL), BUDGET_BYTES, budget)
 }
 
 pub fn decompress(packed: &[u8], limit: usize, budget: &Budget) -> Result<Bytes, Refusal> {

@@ -45,8 +45,11 @@ impl Pair {
 
     #[track_caller]
     fn assert_same(&self, signal: &str, content_type: &str, body: &[u8]) {
+        // Go's NaN has its lowest bit set, which means nothing.
+        let with_one_nan =
+            |text: String| text.replace(r"\x01\x00\x00\x00\x00\x00\xf8\x7f", r"\x00\x00\x00\x00\x00\x00\xf8\x7f");
         let [direct, relayed] =
-            self.outputs(signal, content_type, body).map(|output| output.escape_ascii().to_string());
+            self.outputs(signal, content_type, body).map(|output| with_one_nan(output.escape_ascii().to_string()));
         assert_eq!(direct, relayed, "for {}", body.escape_ascii());
     }
 

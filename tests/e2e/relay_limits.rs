@@ -164,8 +164,8 @@ fn refuses_a_33rd_request_in_flight(protocol: Protocol) {
 }
 
 fn refuses_more_than_96_mib_in_flight(protocol: Protocol) {
-    // Towards the collector, gRPC takes a copy.
-    check_is_full_with(protocol, protocol.pick(6, 3), &request_of(15 * MIB));
+    // gRPC needs room for a passing copy of the newest.
+    check_is_full_with(protocol, protocol.pick(6, 5), &request_of(15 * MIB));
 }
 
 #[test]

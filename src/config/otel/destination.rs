@@ -1,7 +1,6 @@
 //! One signal's collector, and the way to it.
 
-use std::fmt::Display;
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::Path;
 use std::time::Duration;
 
@@ -11,24 +10,12 @@ use hyper::header::{HeaderName, HeaderValue};
 use hyper::{HeaderMap, Uri};
 use rustls::{ClientConfig, RootCertStore};
 
-use super::proxy;
-use super::variables::{Given, Variables};
+use super::proxy::{self, ip_of};
+use super::variables::{Given, Unusable, Variables};
 use crate::config::{Compression, Settings};
 use crate::otlp::{Destination, Protocol, Signal, connector, tls};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// The flag or variable that keeps a signal from being sent.
-pub struct Unusable {
-    pub name: String,
-    pub cause: String,
-}
-
-impl Unusable {
-    pub fn new(name: &str, cause: impl Display) -> Self {
-        Self { name: name.to_owned(), cause: format!("{cause:#}") }
-    }
-}
 
 pub fn endpoint(settings: &Settings, variables: &Variables<'_>, signal: Signal) -> Option<Given> {
     let flag = settings.otlp_endpoint.as_ref().map(|endpoint| Given::by_flag("--otlp-endpoint", endpoint));
@@ -100,12 +87,6 @@ fn url_of(endpoint: &Given, signal: Signal, protocol: Protocol, is_insecure: boo
     Ok(hyper::http::uri::Builder::from(url).path_and_query(path).build()?)
 }
 
-/// The URL's host, if that needs no look-up.
-pub fn ip_of(url: &Uri) -> Option<IpAddr> {
-    let host = url.host()?.trim_matches(['[', ']']);
-    if host.eq_ignore_ascii_case("localhost") { Some(IpAddr::from([127, 0, 0, 1])) } else { host.parse().ok() }
-}
-
 fn leads_to(url: &Uri, relay: SocketAddr) -> bool {
     url.port_u16() == Some(relay.port())
         && ip_of(url).is_some_and(|ip| ip == relay.ip() || (ip.is_loopback() && relay.ip().is_unspecified()))
@@ -122,7 +103,7 @@ fn headers(settings: &Settings, variables: &Variables<'_>, signal: Signal) -> Re
         anyhow::Ok(())
     };
     if let Some(list) = variables.of_exporter(signal, "HEADERS").next() {
-        for (key, value) in super::pairs(variables, &list) {
+        for (key, value) in variables.pairs(&list) {
             insert(&key, &value).map_err(|error| Unusable::new(&list.name, error))?;
         }
     }

@@ -14,12 +14,10 @@ use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
 
-use self::destination::Unusable;
-use self::variables::Variables;
+use self::variables::{Unusable, Variables};
 use super::Settings;
 use crate::export::otlp::Temporality;
 use crate::otlp::{Destination, Signal};
-use crate::text::key_value_list;
 
 pub struct OtlpSettings {
     pub destinations: BTreeMap<Signal, Destination>,
@@ -63,7 +61,7 @@ impl OtlpSettings {
             destinations,
             resource_attributes: variables
                 .get("OTEL_RESOURCE_ATTRIBUTES")
-                .map_or_else(Vec::new, |list| pairs(&variables, &list)),
+                .map_or_else(Vec::new, |list| variables.pairs(&list)),
             warnings: variables.into_warnings(),
         })
     }
@@ -106,12 +104,4 @@ fn sends_own(variables: &Variables<'_>, signal: Signal) -> bool {
             .warn(format!("jvmtap sends no {signal} of its own, because {name} does not list otlp, its only exporter"));
     }
     lists("otlp")
-}
-
-/// A list of `key=value`. The warning repeats no part of it, which is often a secret.
-fn pairs(variables: &Variables<'_>, list: &variables::Given) -> Vec<(String, String)> {
-    if list.value.split(',').any(|entry| !entry.trim().is_empty() && !entry.contains('=')) {
-        variables.warn(format!("an entry of {} has no \"=\", and is ignored; write key=value,key=value", list.name));
-    }
-    key_value_list(&list.value).collect()
 }

@@ -1,11 +1,12 @@
 //! Which proxy leads to the collector, by the rules of the Collector's own exporters.
 
+use std::net::IpAddr;
+
 use hyper::Uri;
 use hyper::header::{HeaderMap, PROXY_AUTHORIZATION};
 use hyper_util::client::proxy::matcher::Matcher;
 
-use super::destination::{Unusable, ip_of};
-use super::variables::Variables;
+use super::variables::{Unusable, Variables};
 use crate::otlp::Protocol;
 use crate::otlp::connector::Route;
 
@@ -38,4 +39,10 @@ pub fn route(
     }
     headers.extend(authorization.map(|value| (PROXY_AUTHORIZATION, value)));
     Ok(Route::Forwarded { proxy })
+}
+
+/// The URL's host, if that needs no look-up.
+pub fn ip_of(url: &Uri) -> Option<IpAddr> {
+    let host = url.host()?.trim_matches(['[', ']']);
+    if host.eq_ignore_ascii_case("localhost") { Some(IpAddr::from([127, 0, 0, 1])) } else { host.parse().ok() }
 }

@@ -6,6 +6,7 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use crate::otlp::Signal;
+use crate::text::key_value_list;
 
 /// Stands for a timeout of 0, which means none.
 const FOREVER: Duration = Duration::from_secs(u32::MAX as u64);
@@ -20,6 +21,18 @@ pub struct Given {
 impl Given {
     pub fn by_flag(name: &str, value: impl Display) -> Self {
         Self { name: name.to_owned(), value: value.to_string() }
+    }
+}
+
+/// The flag or variable that keeps a signal from being sent.
+pub struct Unusable {
+    pub name: String,
+    pub cause: String,
+}
+
+impl Unusable {
+    pub fn new(name: &str, cause: impl Display) -> Self {
+        Self { name: name.to_owned(), cause: format!("{cause:#}") }
     }
 }
 
@@ -72,6 +85,14 @@ impl<'a> Variables<'a> {
 
     pub fn is_true(&self, candidates: impl IntoIterator<Item = Given>) -> bool {
         self.first_usable(candidates, "true or false", |value| value.parse().ok()).unwrap_or(false)
+    }
+
+    /// A list of `key=value`. The warning repeats no part of it, which is often a secret.
+    pub fn pairs(&self, list: &Given) -> Vec<(String, String)> {
+        if list.value.split(',').any(|entry| !entry.trim().is_empty() && !entry.contains('=')) {
+            self.warn(format!("an entry of {} has no \"=\", and is ignored; write key=value,key=value", list.name));
+        }
+        key_value_list(&list.value).collect()
     }
 
     pub fn timeout(&self, candidates: impl IntoIterator<Item = Given>) -> Option<Duration> {

@@ -62,7 +62,7 @@ impl Signal {
 }
 
 pub fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::new(2));
     encoder.write_all(bytes).unwrap();
     encoder.finish().unwrap()
 }
