@@ -36,17 +36,17 @@ pub struct Share(OwnedSemaphorePermit);
 
 impl Share {
     /// Holds the share for as long as the bytes live.
-    pub fn cover(self, bytes: Bytes) -> Bytes {
-        Bytes::from_owner(Covered { bytes, _share: self })
+    pub fn attach_to(self, bytes: Bytes) -> Bytes {
+        Bytes::from_owner(Counted { bytes, _share: self })
     }
 }
 
-struct Covered {
+struct Counted {
     bytes: Bytes,
     _share: Share,
 }
 
-impl AsRef<[u8]> for Covered {
+impl AsRef<[u8]> for Counted {
     fn as_ref(&self) -> &[u8] {
         &self.bytes
     }
@@ -85,7 +85,7 @@ impl Buffer {
         debug_assert!(self.bytes.capacity() <= self.share.0.num_permits(), "a writer outgrew its share");
         self.bytes.shrink_to_fit();
         drop(self.share.0.split(self.share.0.num_permits().saturating_sub(self.bytes.len())));
-        self.share.cover(self.bytes.into())
+        self.share.attach_to(self.bytes.into())
     }
 }
 

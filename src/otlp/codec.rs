@@ -2,7 +2,11 @@
 
 use bytes::{Buf, BufMut, Bytes};
 use tonic::Status;
-use tonic::codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
+use tonic::codec::{BufferSettings, Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
+
+/// What tonic allocates for each call before it knows the message's size. Its default of 8 KiB would stay with every
+/// answer that a client has yet to read.
+const FIRST_BUFFER_BYTES: usize = 256;
 
 pub struct BytesCodec;
 
@@ -28,6 +32,10 @@ impl Encoder for BytesCodec {
     fn encode(&mut self, message: Bytes, out: &mut EncodeBuf<'_>) -> Result<(), Status> {
         out.put_slice(&message);
         Ok(())
+    }
+
+    fn buffer_settings(&self) -> BufferSettings {
+        BufferSettings::new(FIRST_BUFFER_BYTES, FIRST_BUFFER_BYTES)
     }
 }
 

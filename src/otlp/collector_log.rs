@@ -1,10 +1,10 @@
 //! What the log says about a collector: each kind of trouble at most once a minute, with a count.
 
-use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceResponse;
 use parking_lot::Mutex;
-use prost::Message;
 use tracing::{info, warn};
 
+use super::partial_success::PartialSuccess;
+use super::refusal::Refusal;
 use super::{Destination, Signal};
 use crate::clock;
 use crate::log_limit::LogLimit;
@@ -12,25 +12,10 @@ use crate::text::clean_up_to;
 
 const MAX_MESSAGE_CHARS: usize = 400;
 
-/// What a collector says of a request that it has accepted. All is empty if it took everything and has no warning.
-#[derive(Default, PartialEq, Eq)]
-pub struct PartialSuccess {
-    pub rejected: u64,
-    pub message: String,
-}
-
-impl PartialSuccess {
-    /// The responses of all three signals have one layout.
-    pub fn of(response: &[u8]) -> Self {
-        let partial =
-            ExportTraceServiceResponse::decode(response).unwrap_or_default().partial_success.unwrap_or_default();
-        Self { rejected: partial.rejected_spans.max(0) as u64, message: partial.error_message }
-    }
-}
-
 pub struct CollectorLog {
     signal: &'static str,
     collector: String,
+    has_tls: bool,
     state: Mutex<State>,
 }
 
@@ -38,6 +23,7 @@ pub struct CollectorLog {
 struct State {
     failures: LogLimit,
     partial_successes: LogLimit,
+    pages: LogLimit,
     /// Whether the last line was of a failure, so that the next success is news.
     has_warned: bool,
 }
@@ -45,15 +31,37 @@ struct State {
 impl CollectorLog {
     pub fn new(signal: Signal, destination: &Destination) -> Self {
         let collector = destination.url.authority().map(ToString::to_string).unwrap_or_default();
-        Self { signal: signal.name(), collector, state: Mutex::default() }
+        let has_tls = destination.url.scheme_str() == Some("https");
+        Self { signal: signal.name(), collector, has_tls, state: Mutex::default() }
     }
 
-    pub fn failed(&self, cause: &str) {
+    pub fn failed(&self, refusal: &Refusal) {
         let (Self { signal, collector, .. }, mut state) = (self, self.state.lock());
         if let Some(failures) = state.failures.count(clock::now()) {
             state.has_warned = true;
-            let cause = clean_up_to(cause, MAX_MESSAGE_CHARS);
-            warn!(signal, %collector, failures, "{cause}. Check --otlp-endpoint and --otlp-protocol");
+            let cause = clean_up_to(&refusal.message, MAX_MESSAGE_CHARS);
+            warn!(signal, %collector, failures, "{cause}. {}", self.remedy(refusal));
+        }
+    }
+
+    fn remedy(&self, refusal: &Refusal) -> &'static str {
+        match refusal.http.as_u16() {
+            401 | 403 => "Check the credentials in --otlp-header or OTEL_EXPORTER_OTLP_HEADERS",
+            407 => "Check the credentials in HTTP_PROXY",
+            413 => "Send smaller batches, or raise the collector's limit",
+            _ if refusal.http == 429 || refusal.retry_after.is_some() => {
+                "If this lasts, give the collector more capacity"
+            }
+            _ if self.has_tls => "Check --otlp-endpoint and --otlp-protocol; a collector without TLS needs http://",
+            _ => "Check --otlp-endpoint and --otlp-protocol",
+        }
+    }
+
+    /// An acceptance that is a web page may come from a login proxy. It may also come from a careless receiver, so it stands.
+    pub fn answered_with_a_page(&self) {
+        let (Self { signal, collector, .. }, mut state) = (self, self.state.lock());
+        if let Some(requests) = state.pages.count(clock::now()) {
+            warn!(signal, %collector, requests, "the answer is a web page, so the data may be lost. Check --otlp-endpoint");
         }
     }
 

@@ -95,8 +95,11 @@ impl FirstHop {
 
 /// The same host and port under the scheme `http`.
 fn without_tls(url: &Uri) -> Result<Uri, BoxError> {
-    let default_port = if url.scheme_str() == Some("https") { 443 } else { 80 };
-    Ok(format!("http://{}:{}", url.host().unwrap_or_default(), url.port_u16().unwrap_or(default_port)).parse()?)
+    Ok(format!("http://{}:{}", url.host().unwrap_or_default(), port_of(url)).parse()?)
+}
+
+pub fn port_of(url: &Uri) -> u16 {
+    url.port_u16().unwrap_or(if url.scheme_str() == Some("https") { 443 } else { 80 })
 }
 
 impl Service<Uri> for FirstHop {

@@ -5,6 +5,7 @@ pub mod codec;
 pub mod collector_log;
 pub mod connector;
 pub mod gzip;
+pub mod partial_success;
 pub mod refusal;
 pub mod tls;
 pub mod upstream;

@@ -4,7 +4,7 @@ use std::error::Error;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http_body_util::{BodyExt, Collected, Full, Limited};
+use http_body_util::{BodyExt, Collected, Full, LengthLimitError, Limited};
 use hyper::header::{self, CONTENT_ENCODING, CONTENT_TYPE, HeaderValue};
 use hyper::http::uri::PathAndQuery;
 use hyper::{Request, Response, StatusCode};
@@ -18,13 +18,15 @@ use tonic::codec::CompressionEncoding;
 
 use super::budget::{Budget, Share};
 use super::codec::BytesCodec;
-use super::collector_log::{CollectorLog, PartialSuccess};
+use super::collector_log::CollectorLog;
 use super::connector::Connector;
+use super::partial_success::PartialSuccess;
 use super::refusal::Refusal;
 use super::{Destination, PROTOBUF, Protocol, Signal, USER_AGENT, gzip, offload};
 use crate::text::clean_up_to;
 
-const MAX_RESPONSE_BYTES: usize = 1 << 20;
+/// What is read of an answer. It is outside the budget, so it is small; a longer one counts by its status alone.
+const MAX_RESPONSE_BYTES: usize = 64 << 10;
 const MAX_MESSAGE_CHARS: usize = 300;
 
 /// A response that has been read to its end.
@@ -65,9 +67,9 @@ impl Upstream {
         };
         match &outcome {
             Ok(response) => self.log.accepted(&PartialSuccess::of(response)),
-            Err(refusal) => self.log.failed(&refusal.message),
+            Err(refusal) => self.log.failed(refusal),
         }
-        outcome
+        outcome.map(|response| PartialSuccess::shorten(&response))
     }
 
     async fn post(&self, body: Bytes) -> Result<Bytes, Refusal> {
@@ -79,7 +81,10 @@ impl Upstream {
         if !answer.status().is_success() {
             return Err(http_refusal(answer));
         }
-        Ok(if is_protobuf(&answer) { answer.into_body().to_bytes() } else { Bytes::new() })
+        if has_type(&answer, "text/html") {
+            self.log.answered_with_a_page();
+        }
+        Ok(if has_type(&answer, PROTOBUF) { answer.into_body().to_bytes() } else { Bytes::new() })
     }
 
     async fn call(self: &Arc<Self>, message: Bytes, share: Share) -> Result<Bytes, Status> {
@@ -104,7 +109,7 @@ impl Upstream {
     /// Sends what tonic has made of a call. tonic compresses as the body is read, so that is done off the runtime.
     async fn carry_call(self: Arc<Self>, request: Request<tonic::body::Body>, share: Share) -> Result<Answer, Refusal> {
         let (head, body) = request.into_parts();
-        let framing = async { Ok(share.cover(body.collect().await.map_err(Refusal::unavailable)?.to_bytes())) };
+        let framing = async { Ok(share.attach_to(body.collect().await.map_err(Refusal::unavailable)?.to_bytes())) };
         let frame = match self.destination.gzip {
             true => offload(|| Handle::current().block_on(framing)).await?,
             false => framing.await?,
@@ -124,7 +129,10 @@ impl Upstream {
         request.headers_mut().extend(self.destination.headers.clone());
         let exchange = async {
             let (head, body) = self.client.request(request.map(Full::new)).await?.into_parts();
-            let body = Limited::new(body, MAX_RESPONSE_BYTES).collect().await.map_err(anyhow::Error::from_boxed)?;
+            let body = match Limited::new(body, MAX_RESPONSE_BYTES).collect().await {
+                Err(error) if error.is::<LengthLimitError>() => Collected::default(),
+                read => read.map_err(anyhow::Error::from_boxed)?,
+            };
             anyhow::Ok(Response::from_parts(head, body))
         };
         let timeout = self.destination.timeout;
@@ -142,12 +150,12 @@ fn refusal_in(status: &Status) -> Refusal {
     wrapped.cloned().unwrap_or_else(|| Refusal::from_grpc(status))
 }
 
-fn is_protobuf(answer: &Answer) -> bool {
-    answer.headers().get(CONTENT_TYPE).is_some_and(|value| value.as_bytes().starts_with(PROTOBUF.as_bytes()))
+fn has_type(answer: &Answer, media_type: &str) -> bool {
+    answer.headers().get(CONTENT_TYPE).is_some_and(|value| value.as_bytes().starts_with(media_type.as_bytes()))
 }
 
 fn http_refusal(answer: Answer) -> Refusal {
-    let is_protobuf = is_protobuf(&answer);
+    let is_protobuf = has_type(&answer, PROTOBUF);
     let (head, body) = answer.map(Collected::to_bytes).into_parts();
     let decoded = tonic_types::Status::decode(&*body).ok().filter(|_| is_protobuf);
     let message = decoded.map_or_else(|| String::from_utf8_lossy(&body).into_owned(), |status| status.message);

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::identify::Sender;
+use super::identify::Origin;
 use super::spans::{self, Group, RESOURCE_GROUPS, Span};
 use super::wire;
 use crate::clock;
@@ -55,8 +55,8 @@ impl Outcomes {
 pub struct Survey {
     request: Bytes,
     jvms: Vec<Arc<Observed>>,
-    /// For each of `jvms`, on the monotonic clock.
-    newest_ends: Vec<Nanos>,
+    /// For each of `jvms`, the latest end of its spans on the monotonic clock, if it has any.
+    newest_ends: Vec<Option<Nanos>>,
     spans_of_jvms: u64,
     other_spans: u64,
 }
@@ -66,16 +66,16 @@ impl Survey {
         let wall_offset = clock::wall_offset();
         // A span that claims to end much later is not worth waiting for.
         let latest_end = (clock::now() + LONGEST_WAIT / 2).saturating_add_signed(wall_offset);
-        let (mut newest_ends, mut spans_of_jvms, mut other_spans) = (vec![0; jvms.len()], 0, 0);
+        let (mut newest_ends, mut spans_of_jvms, mut other_spans) = (vec![None; jvms.len()], 0, 0);
         for encoded in wire::children(&request, RESOURCE_GROUPS) {
-            let (group, sender) = (Group::read(encoded?, latest_end)?, Sender::of(encoded?));
-            let Some(place) = sender.find_among(&jvms) else {
+            let (group, origin) = (Group::read(encoded?, latest_end)?, Origin::of(encoded?));
+            let Some(index) = origin.find_among(&jvms) else {
                 other_spans += group.spans;
                 continue;
             };
-            sender.lend_instance_id(&jvms[place]);
+            origin.record_instance_id(&jvms[index]);
             spans_of_jvms += group.spans;
-            newest_ends[place] = group.newest_end.saturating_add_signed(-wall_offset).max(newest_ends[place]);
+            newest_ends[index] = Some(group.newest_end.saturating_add_signed(-wall_offset)).max(newest_ends[index]);
         }
         Ok(Self { request, jvms, newest_ends, spans_of_jvms, other_spans })
     }
@@ -87,7 +87,8 @@ impl Survey {
 
     pub async fn wait_for_timelines(&self) {
         let deadline = clock::now() + LONGEST_WAIT;
-        for (jvm, &newest_end) in self.jvms.iter().zip(&self.newest_ends).filter(|(_, end)| **end > 0) {
+        for (jvm, newest_end) in self.jvms.iter().zip(&self.newest_ends) {
+            let Some(newest_end) = *newest_end else { continue };
             while jvm.is_watched() && jvm.timeline.lock().will_reach(newest_end) && clock::now() < deadline {
                 tokio::time::sleep(WAIT_STEP).await;
             }
@@ -104,11 +105,11 @@ impl Survey {
         }
         let mut annotated = budget.buffer(self.most_bytes())?;
         wire::rewrite(&self.request, RESOURCE_GROUPS, annotated.as_vec(), |group, out| {
-            let Some(place) = Sender::of(group).find_among(&self.jvms) else {
+            let Some(index) = Origin::of(group).find_among(&self.jvms) else {
                 out.extend_from_slice(group);
                 return Ok(());
             };
-            let timeline = &self.jvms[place].timeline;
+            let timeline = &self.jvms[index].timeline;
             spans::annotate(group, out, |span| {
                 let overlap = if span.annotated { Overlap::default() } else { overlap_of(span, &timeline.lock()) };
                 if overlap.is_known() || span.annotated {

@@ -6,7 +6,7 @@ use axum::body::Body;
 use axum::extract::Request;
 use axum::response::Response;
 use bytes::Bytes;
-use http_body_util::Full;
+use http_body_util::{BodyExt, Full};
 use tonic::Status;
 use tonic::codec::CompressionEncoding;
 use tonic::server::Grpc;
@@ -22,6 +22,8 @@ use crate::otlp::refusal::Refusal;
 const FRAME_HEADER_BYTES: usize = 5;
 const COMPRESSED: u8 = 1;
 const PLAIN: u8 = 0;
+/// What an answer and its stream hold until the client reads it, which HTTP/2's flow control can put off for ever.
+const UNREAD_ANSWER_BYTES: usize = 4 << 10;
 
 pub async fn handle(relay: Arc<Relay>, signal: Signal, request: Request) -> (Outcome, Response) {
     let response = serve(relay, signal, request).await.unwrap_or_else(|refusal| refuse(&refusal));
@@ -37,8 +39,12 @@ pub fn refuse(refusal: &Refusal) -> Response {
 /// The body is read first, so that its memory is counted before tonic makes a copy.
 async fn serve(relay: Arc<Relay>, signal: Signal, request: Request) -> Result<Response, Refusal> {
     let (head, mut body) = request.into_parts();
-    let _place = relay.intake.admit()?;
+    let _permit = relay.intake.admit(signal)?;
+    let answer_share = relay.intake.budget.take(UNREAD_ANSWER_BYTES)?;
     let mut frame = relay.intake.read(&mut body, FRAME_HEADER_BYTES + MAX_MESSAGE_BYTES).await?;
+    if has_more_than_one_message(frame.as_vec()) {
+        return Err(Refusal::malformed("a call has one message"));
+    }
     // tonic would decompress on the runtime and into memory that is not counted, so it is told that the message is plain.
     let is_gzipped = frame.as_vec().first() == Some(&COMPRESSED);
     if is_gzipped {
@@ -48,11 +54,28 @@ async fn serve(relay: Arc<Relay>, signal: Signal, request: Request) -> Result<Re
     let mut share = Some(relay.intake.budget.take(frame.len())?);
     let export = tower::service_fn(move |request: tonic::Request<Bytes>| {
         let share: Share = share.take().expect("a call has one message");
-        export(relay.clone(), signal, share.cover(request.into_inner()), is_gzipped)
+        export(relay.clone(), signal, share.attach_to(request.into_inner()), is_gzipped)
     });
     let mut grpc =
         Grpc::new(BytesCodec).accept_compressed(CompressionEncoding::Gzip).max_decoding_message_size(MAX_MESSAGE_BYTES);
-    Ok(grpc.unary(export, Request::from_parts(head, Full::new(frame))).await.map(Body::new))
+    let response = grpc.unary(export, Request::from_parts(head, Full::new(frame))).await;
+    Ok(response.map(|body| counted_until_sent(body, answer_share)))
+}
+
+fn has_more_than_one_message(body: &[u8]) -> bool {
+    body.split_first_chunk::<FRAME_HEADER_BYTES>()
+        .is_some_and(|([_flag, length @ ..], rest)| rest.len() > u32::from_be_bytes(*length) as usize)
+}
+
+/// The share goes with the answer's bytes, since the connection keeps those after it has dropped the body.
+fn counted_until_sent(body: tonic::body::Body, share: Share) -> Body {
+    let mut share = Some(share);
+    Body::new(body.map_frame(move |frame| {
+        frame.map_data(|data| match share.take() {
+            Some(share) => share.attach_to(data),
+            None => data,
+        })
+    }))
 }
 
 async fn export(

@@ -76,7 +76,7 @@ async fn pass_on(
         "gzip" => true,
         _ => return Err(unsupported("the relay takes gzip or no compression")),
     };
-    let _place = relay.intake.admit()?;
+    let _permit = relay.intake.admit(signal)?;
     let mut message = relay.intake.read(body, MAX_MESSAGE_BYTES).await?.freeze();
     if is_gzipped {
         message = relay.intake.decompress(message).await?;

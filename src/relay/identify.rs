@@ -17,7 +17,7 @@ const MAX_VALUE_BYTES: usize = 256;
 
 /// The attributes of a resource that tell its process. The others are never decoded, since there may be millions.
 #[derive(Default)]
-pub struct Sender {
+pub struct Origin {
     language: Option<String>,
     runtime: Option<String>,
     pid: Option<String>,
@@ -26,28 +26,28 @@ pub struct Sender {
     instance_id: Option<String>,
 }
 
-impl Sender {
+impl Origin {
     /// Reads the resource of a `ResourceSpans` or its like. One that is damaged is the collector's to judge.
     pub fn of(group: &[u8]) -> Self {
-        let mut sender = Self::default();
+        let mut origin = Self::default();
         for attribute in readable(group, RESOURCE).flat_map(|resource| readable(resource, RESOURCE_ATTRIBUTES)) {
             let slot = match readable(attribute, KEY).next().unwrap_or_default() {
-                b"telemetry.sdk.language" => &mut sender.language,
-                b"process.runtime.name" => &mut sender.runtime,
-                b"process.pid" => &mut sender.pid,
-                b"host.name" => &mut sender.host_name,
-                b"container.id" => &mut sender.container_id,
-                b"service.instance.id" => &mut sender.instance_id,
+                b"telemetry.sdk.language" => &mut origin.language,
+                b"process.runtime.name" => &mut origin.runtime,
+                b"process.pid" => &mut origin.pid,
+                b"host.name" => &mut origin.host_name,
+                b"container.id" => &mut origin.container_id,
+                b"service.instance.id" => &mut origin.instance_id,
                 _ => continue,
             };
             if slot.is_none() {
                 *slot = readable(attribute, VALUE).next().and_then(as_text);
             }
         }
-        sender
+        origin
     }
 
-    /// Its place among `jvms`.
+    /// Its index among `jvms`.
     pub fn find_among(&self, jvms: &[Arc<Observed>]) -> Option<usize> {
         if self.language.as_ref().is_some_and(|language| !language.eq_ignore_ascii_case("java")) {
             return None;
@@ -63,13 +63,13 @@ impl Sender {
         let pid: i32 = pid.parse().ok()?;
         // Agents often get one of the two wrong in a pod, so it takes both to overrule a pid.
         let fits = |jvm: &Identity| jvm.inner_pid() == Some(pid) && !(other_host(jvm) && other_container(jvm));
-        let candidates: Vec<usize> = (0..jvms.len()).filter(|&place| fits(&jvms[place].identity)).collect();
+        let candidates: Vec<usize> = (0..jvms.len()).filter(|&index| fits(&jvms[index].identity)).collect();
         // In containers many JVMs are pid 1. Only a mark that every one of them has can set them apart.
         let told_apart_by = |value: &Option<String>, mark: fn(&Identity) -> &Option<Text>| {
             let value = value.as_ref()?;
             let marks: Vec<&Text> =
-                candidates.iter().map(|&place| mark(&jvms[place].identity).as_ref()).collect::<Option<_>>()?;
-            only(candidates.iter().zip(marks).filter(|(_, mark)| ***mark == **value).map(|(&place, _)| place))
+                candidates.iter().map(|&index| mark(&jvms[index].identity).as_ref()).collect::<Option<_>>()?;
+            only(candidates.iter().zip(marks).filter(|(_, mark)| ***mark == **value).map(|(&index, _)| index))
         };
         only(candidates.iter().copied())
             .or_else(|| told_apart_by(&self.container_id, |jvm| &jvm.container_id))
@@ -77,7 +77,7 @@ impl Sender {
     }
 
     /// Lets jvmtap's own data about `jvm` use the id that its SDK has made up. A match without a pid is too weak for that.
-    pub fn lend_instance_id(&self, jvm: &Observed) {
+    pub fn record_instance_id(&self, jvm: &Observed) {
         if let (Some(id), Some(_)) = (&self.instance_id, &self.pid) {
             jvm.identity.reported_instance_id.get_or_init(|| clean(id));
         }
@@ -87,9 +87,9 @@ impl Sender {
 /// Takes the instance ids from a request of metrics or logs, and refuses one that is not protobuf.
 pub fn learn_instance_ids(request: &[u8], jvms: &[Arc<Observed>]) -> Result<(), Refusal> {
     for group in children(request, RESOURCE_GROUPS) {
-        let sender = Sender::of(group?);
-        if let Some(place) = sender.find_among(jvms) {
-            sender.lend_instance_id(&jvms[place]);
+        let origin = Origin::of(group?);
+        if let Some(index) = origin.find_among(jvms) {
+            origin.record_instance_id(&jvms[index]);
         }
     }
     Ok(())
@@ -117,9 +117,9 @@ fn contradicts(given: &Option<String>, known: &Option<Text>) -> bool {
     given.as_ref().zip(known.as_ref()).is_some_and(|(given, known)| short(given) != short(known))
 }
 
-fn only(mut places: impl Iterator<Item = usize>) -> Option<usize> {
-    match (places.next(), places.next()) {
-        (Some(place), None) => Some(place),
+fn only(mut indexes: impl Iterator<Item = usize>) -> Option<usize> {
+    match (indexes.next(), indexes.next()) {
+        (Some(index), None) => Some(index),
         _ => None,
     }
 }
@@ -134,7 +134,7 @@ mod tests {
     use super::*;
     use crate::model::identity::LocalProcess;
 
-    fn sender(attributes: &[(&str, &str)], jvms: &[(i32, &str)]) -> Option<usize> {
+    fn origin(attributes: &[(&str, &str)], jvms: &[(i32, &str)]) -> Option<usize> {
         let pair = |&(key, value): &(&str, &str)| crate::export::otlp::attribute(key, Value::StringValue(value.into()));
         let jvm = |&(inner_pid, host): &(i32, &str)| Identity {
             process: Some(LocalProcess { pid: inner_pid, inner_pid }),
@@ -143,25 +143,25 @@ mod tests {
         };
         let jvms: Vec<_> = jvms.iter().map(jvm).map(Observed::new).map(Arc::new).collect();
         let resource = Resource { attributes: attributes.iter().map(pair).collect(), ..Resource::default() };
-        Sender::of(&ResourceSpans { resource: Some(resource), ..Default::default() }.encode_to_vec()).find_among(&jvms)
+        Origin::of(&ResourceSpans { resource: Some(resource), ..Default::default() }.encode_to_vec()).find_among(&jvms)
     }
 
     #[test]
     fn a_pid_decides_and_a_host_name_breaks_a_tie() {
         let jvms = [(7, "a"), (1, "b"), (1, "c")];
-        assert_eq!(sender(&[("process.pid", "7")], &jvms), Some(0));
-        assert_eq!(sender(&[("process.pid", "1")], &jvms), None);
-        assert_eq!(sender(&[("process.pid", "1"), ("host.name", "c")], &jvms), Some(2));
-        assert_eq!(sender(&[("process.pid", "8")], &jvms[..1]), None);
+        assert_eq!(origin(&[("process.pid", "7")], &jvms), Some(0));
+        assert_eq!(origin(&[("process.pid", "1")], &jvms), None);
+        assert_eq!(origin(&[("process.pid", "1"), ("host.name", "c")], &jvms), Some(2));
+        assert_eq!(origin(&[("process.pid", "8")], &jvms[..1]), None);
     }
 
     #[test]
     fn without_a_pid_only_a_lone_jvm_fits_and_only_what_may_be_java() {
-        assert_eq!(sender(&[], &[(7, "a")]), Some(0));
-        assert_eq!(sender(&[("host.name", "a.example")], &[(7, "a")]), Some(0));
-        assert_eq!(sender(&[("host.name", "elsewhere")], &[(7, "a")]), None);
-        assert_eq!(sender(&[], &[(7, "a"), (8, "a")]), None);
-        assert_eq!(sender(&[("telemetry.sdk.language", "go"), ("process.pid", "7")], &[(7, "a")]), None);
-        assert_eq!(sender(&[("process.runtime.name", "CPython")], &[(7, "a")]), None);
+        assert_eq!(origin(&[], &[(7, "a")]), Some(0));
+        assert_eq!(origin(&[("host.name", "a.example")], &[(7, "a")]), Some(0));
+        assert_eq!(origin(&[("host.name", "elsewhere")], &[(7, "a")]), None);
+        assert_eq!(origin(&[], &[(7, "a"), (8, "a")]), None);
+        assert_eq!(origin(&[("telemetry.sdk.language", "go"), ("process.pid", "7")], &[(7, "a")]), None);
+        assert_eq!(origin(&[("process.runtime.name", "CPython")], &[(7, "a")]), None);
     }
 }

@@ -1,5 +1,6 @@
 //! Reads a request's body within the relay's limits.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,27 +12,29 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::otlp::budget::{Budget, Buffer};
 use crate::otlp::refusal::Refusal;
-use crate::otlp::{gzip, offload};
+use crate::otlp::{Signal, gzip, offload};
 
 /// For a message as it comes, once decompressed, and once converted from JSON.
 pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
+/// Of each signal, so that a collector that is slow with one does not shut out the others.
 const MAX_REQUESTS_IN_FLIGHT: usize = 32;
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Intake {
-    places: Arc<Semaphore>,
+    in_flight: BTreeMap<Signal, Arc<Semaphore>>,
     pub budget: Budget,
 }
 
 impl Intake {
     pub fn new(budget: Budget) -> Self {
-        Self { places: Arc::new(Semaphore::new(MAX_REQUESTS_IN_FLIGHT)), budget }
+        let in_flight = Signal::ALL.map(|signal| (signal, Arc::new(Semaphore::new(MAX_REQUESTS_IN_FLIGHT))));
+        Self { in_flight: in_flight.into(), budget }
     }
 
-    /// A place among the requests in flight, until it is dropped.
-    pub fn admit(&self) -> Result<OwnedSemaphorePermit, Refusal> {
+    /// Counts a request as in flight until the permit is dropped.
+    pub fn admit(&self, signal: Signal) -> Result<OwnedSemaphorePermit, Refusal> {
         let full = |_| Refusal::busy(format!("the relay has {MAX_REQUESTS_IN_FLIGHT} requests in flight; retry"));
-        self.places.clone().try_acquire_owned().map_err(full)
+        self.in_flight[&signal].clone().try_acquire_owned().map_err(full)
     }
 
     /// A body of at most `limit` bytes. One that announces its length is refused before any of it is read.

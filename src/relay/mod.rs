@@ -94,13 +94,13 @@ impl Relay {
         let upstream = self.upstreams.get(&signal).ok_or_else(|| no_endpoint(signal))?;
         let (request, jvms) = (message.clone(), self.fleet.jvms());
         if signal != Signal::Traces {
-            work_through(message.len(), move || identify::learn_instance_ids(&request, &jvms)).await?;
+            offload_if_large(message.len(), move || identify::learn_instance_ids(&request, &jvms)).await?;
             return upstream.send(message).await;
         }
-        let survey = work_through(message.len(), move || Survey::of(request, jvms)).await?;
+        let survey = offload_if_large(message.len(), move || Survey::of(request, jvms)).await?;
         survey.wait_for_timelines().await;
         let budget = self.intake.budget.clone();
-        let (annotated, mut outcomes) = work_through(survey.most_bytes(), move || survey.annotate(&budget)).await?;
+        let (annotated, mut outcomes) = offload_if_large(survey.most_bytes(), move || survey.annotate(&budget)).await?;
 
         let was_annotated = annotated.is_some();
         let mut answer = upstream.send(annotated.unwrap_or_else(|| message.clone())).await;
@@ -125,7 +125,7 @@ fn no_endpoint(signal: Signal) -> Refusal {
 }
 
 /// Runs `work`, whose time grows with `bytes`, where it holds up no other request.
-async fn work_through<T: Send + 'static>(
+async fn offload_if_large<T: Send + 'static>(
     bytes: usize,
     work: impl FnOnce() -> Result<T, Refusal> + Send + 'static,
 ) -> Result<T, Refusal> {

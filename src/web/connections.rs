@@ -25,7 +25,7 @@ impl Connections {
         Self { address, open: Vec::new(), log: LogLimit::default() }
     }
 
-    /// A place for a new connection. `None` if the port is full and every connection has a request under way.
+    /// A slot for a new connection. `None` if the port is full and every connection has a request under way.
     pub fn admit(&mut self) -> Option<Arc<Connection>> {
         self.open.retain(|connection| connection.strong_count() > 0);
         if self.open.len() >= MAX_CONNECTIONS {
@@ -37,7 +37,7 @@ impl Connections {
                 );
             }
             let idle =
-                |(place, connection): (usize, &Weak<Connection>)| Some((connection.upgrade()?.idle_since()?, place));
+                |(index, connection): (usize, &Weak<Connection>)| Some((connection.upgrade()?.idle_since()?, index));
             let (_, longest_idle) = self.open.iter().enumerate().filter_map(idle).min()?;
             if let Some(connection) = self.open.swap_remove(longest_idle).upgrade() {
                 connection.displaced.cancel();
@@ -76,9 +76,9 @@ impl Connection {
         }
     }
 
-    /// Returns when it is to be closed: it has made way for another, or its first request has not come within `patience`.
-    pub async fn unwanted(&self, patience: Duration) {
-        let is_displaced = tokio::time::timeout(patience, self.displaced.cancelled()).await.is_ok();
+    /// Returns when it is to be closed: it has made way for another, or its first request has not come in time.
+    pub async fn due_to_close(&self, first_request_timeout: Duration) {
+        let is_displaced = tokio::time::timeout(first_request_timeout, self.displaced.cancelled()).await.is_ok();
         let has_had_request = self.activity.lock().has_had_request;
         if has_had_request && !is_displaced {
             self.displaced.cancelled().await;
@@ -112,7 +112,7 @@ fn a_full_port_closes_its_longest_idle_connection_and_never_a_busy_one() {
     let open: Vec<_> = (0..MAX_CONNECTIONS).map(|_| connections.admit().unwrap()).collect();
     let mut requests = vec![RequestUnderWay::on(open[0].clone())];
     let newest = connections.admit().unwrap();
-    let displaced = (0..open.len()).filter(|&place| open[place].displaced.is_cancelled());
+    let displaced = (0..open.len()).filter(|&index| open[index].displaced.is_cancelled());
     assert_eq!(Vec::from_iter(displaced), [1]);
 
     requests.extend(open[2..].iter().chain([&newest]).cloned().map(RequestUnderWay::on));

@@ -19,7 +19,7 @@ use super::connections::Connections;
 
 /// For a request's headers, and so also for a connection that idles between requests.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
-/// More than the relay takes at once, so that a client is told when it is full, and not left to wait.
+/// More than the relay takes of a signal at once, so that a client is told when it is full, and not left to wait.
 const MAX_STREAMS: u32 = 64;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// A client that stops reading a response is dropped after this.
@@ -67,7 +67,7 @@ impl Server {
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 continue;
             };
-            // A client with no place is closed on at once, which it can act on, and not left to wait.
+            // A client with no slot is closed on at once, which it can act on, and not left to wait.
             let Some(connection) = connections.admit() else { continue };
             stream.set_nodelay(true).ok();
             rustix::net::sockopt::set_tcp_user_timeout(&stream, WRITE_TIMEOUT.as_millis() as u32).ok();
@@ -86,7 +86,7 @@ impl Server {
             tokio::spawn(async move {
                 tokio::select! {
                     _ = serving => {}
-                    () = connection.unwanted(HEADER_TIMEOUT) => {}
+                    () = connection.due_to_close(HEADER_TIMEOUT) => {}
                 }
             });
         }

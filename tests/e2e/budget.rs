@@ -20,7 +20,9 @@ fn serving_seconds(jvm: &Jvm) -> f64 {
 fn polls_keep_to_the_budget_where_bulk_calls_are_quadratic() {
     let Some(jdk) = needs::jdk("8") else { return };
     let mut jvm = Jvm::on(&jdk).flags(&["-Xss256k"]).start();
-    let mut tap = Tap::watching(&jvm).set("--overhead-budget", "5%").set("--interval", "5s").start();
+    // With the memory source, JMX would have nothing to ask about these threads.
+    let mut tap =
+        Tap::watching(&jvm).without_reading_memory().set("--overhead-budget", "5%").set("--interval", "5s").start();
     tap.wait_for_polls(1);
     jvm.send("park idle- 6400 WAITING");
     tap.wait_for_polls(1);

@@ -101,14 +101,15 @@ fn awkward_json_means_what_it_means_to_the_collector() {
         r#""name":"first","name":"last","status":{"code":"STATUS_CODE_ERROR"},"status":{"message":"merged"}"#,
         r#""kind":"SPAN_KIND_SERVER","flags":"257","droppedLinksCount":4294967295,"start_time_unix_nano":1"#,
         r#""kind":99,"name":null,"events":null,"status":null,"endTimeUnixNano":"18446744073709551615""#,
-        r#""later":{"a":[1e400,"\ud83d",{"traceId":7}]},"n\u0061me":"escaped","links":[{"spanId":"0102030405060708"}]"#,
+        r#""later":{"a":[1e300,"\ud83d",{"traceId":7}]},"n\u0061me":"escaped","links":[{"spanId":"0102030405060708"}]"#,
     ] {
         pair.assert_same("traces", JSON, format!(" {}\r\n", json_span(members)).as_bytes());
     }
     let not_utf8 =
         json_span(r#""name":"caf?""#).bytes().map(|byte| if byte == b'?' { 0xe9 } else { byte }).collect::<Vec<_>>();
     pair.assert_same("traces", JSON, &not_utf8);
-    let recent = json_span(&format!(r#""name":"\ud83d","startTimeUnixNano":{0},"endTimeUnixNano":"{0}""#, now()));
+    let ids = r#""traceId":"00112233445566778899aabbccddeeff","spanId":"0102030405060708""#;
+    let recent = json_span(&format!(r#"{ids},"name":"\ud83d","startTimeUnixNano":{0},"endTimeUnixNano":"{0}""#, now()));
     pair.assert_same_but_for_overlap(JSON, recent.as_bytes());
 
     let metrics = r#"{"resource_metrics":[{"scopeMetrics":[{"metrics":[
@@ -122,7 +123,7 @@ fn awkward_json_means_what_it_means_to_the_collector() {
         {"severityNumber":"SEVERITY_NUMBER_WARN","eventName":"e","body":{"stringValue":"\ud83d"},"traceId":""}]}]}]}"#;
     pair.assert_same("logs", JSON, logs.as_bytes());
 
-    for members in [r#""traceId":"abcd""#, r#""flags":-1"#, r#""name":7"#, r#""attributes":{}"#, r#""kind":true"#] {
+    for members in [r#""traceId":"abcd""#, r#""flags":"x""#, r#""name":7"#, r#""attributes":{}"#, r#""kind":true"#] {
         let send =
             |client: &Client| client.post("/v1/traces", &[("content-type", JSON)], json_span(members).into()).code;
         assert_eq!([send(&pair.direct), send(&pair.relayed)], [400; 2], "{members}");

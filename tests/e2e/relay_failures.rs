@@ -184,6 +184,17 @@ fn finishes_a_request_in_flight_when_told_to_stop() {
 }
 
 #[test]
+fn the_log_names_the_remedy_that_fits_the_refusal() {
+    for (status, remedy) in [(401, "--otlp-header"), (429, "more capacity"), (404, "--otlp-endpoint")] {
+        let mut relay = Relay::start(Tap::without_jvm());
+        relay.sink.answer(Answer::Fail(status, None));
+        relay.client.send(Signal::Traces, &one_span());
+        let log = relay.tap.stop();
+        assert!(log.contains(remedy), "{log}");
+    }
+}
+
+#[test]
 fn a_collector_that_fails_every_other_request_costs_a_few_log_lines() {
     let mut relay = Relay::start(Tap::without_jvm());
     for answer in [Answer::Fail(503, None), Answer::OK].into_iter().cycle().take(200) {

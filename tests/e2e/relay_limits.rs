@@ -169,6 +169,30 @@ fn refuses_more_than_96_mib_in_flight(protocol: Protocol) {
 }
 
 #[test]
+fn a_signal_that_is_full_does_not_shut_out_the_others() {
+    let relay = Relay::start(Tap::without_jvm());
+    relay.sink.answer(Answer::Hold);
+    thread::scope(|scope| {
+        for (signal, requests, arrivals) in [(Signal::Traces, 32, 32), (Signal::Logs, 1, 33)] {
+            let client = &relay.client;
+            (0..requests).for_each(|_| _ = scope.spawn(move || client.send(signal, &[]).assert_accepted()));
+            wait_until("the requests to reach upstream", || relay.sink.arrivals() == arrivals);
+        }
+        relay.sink.answer(Answer::OK);
+    });
+}
+
+#[test]
+fn refuses_a_second_grpc_message_without_unpacking_it() {
+    let relay = Relay::over(Protocol::Grpc, Tap::without_jvm());
+    let body = [grpc::frame(&[], false), grpc::frame(&gzip(&request_of(15 * MIB)), true)].concat();
+    let headers = [("content-type", "application/grpc"), ("grpc-encoding", "gzip")];
+    let reply = relay.client.post(Signal::Logs.path(Protocol::Grpc), &headers, body);
+    assert!(!reply.is_retryable() && reply.message().contains("one message"), "{reply:?}");
+    assert_eq!(relay.sink.arrivals(), 0);
+}
+
+#[test]
 fn will_not_start_with_nowhere_to_forward_to() {
     let mut tap = Tap::without_jvm().relaying().set("--listen", "127.0.0.1:0").spawn();
     assert!(!tap.process.wait_for_exit().success());

@@ -61,6 +61,18 @@ fn large_json_batches_and_millions_of_resource_attributes_are_passed_on() {
     assert!(growth < 48.0, "jvmtap grew by {growth} MiB");
 }
 
+#[test]
+fn answers_that_nobody_reads_take_no_more_than_the_4_kib_that_they_count_as() {
+    let relay = Relay::over(Protocol::Grpc, Tap::without_jvm());
+    relay.sink.answer(Answer::Accept(field(1, &field(2, &[b'x'; 10_000]))));
+    let first = relay.client.leave_answers_unread(64);
+    let before = procfs::peak_resident_bytes(relay.tap.pid());
+    let others = [(); 32].map(|()| relay.client.leave_answers_unread(64));
+    let each = (procfs::peak_resident_bytes(relay.tap.pid()) - before) / (32.0 * 64.0);
+    assert!(each < 4096.0, "{each} bytes for each");
+    drop((first, others));
+}
+
 /// The collector sits on every request, so that whatever the relay admits stays in its memory.
 fn no_mix_of_requests_gets_it_killed(upstream: Protocol) {
     let Some(mut sidecar) = Sidecar::start(upstream) else { return };

@@ -10,10 +10,11 @@ use hyper::header::{HeaderName, HeaderValue};
 use hyper::{HeaderMap, Uri};
 use rustls::{ClientConfig, RootCertStore};
 
-use super::proxy::{self, ip_of};
-use super::variables::{Given, Unusable, Variables};
+use super::proxy::{self, has_usable_port, ip_of};
+use super::variables::{Given, GivenBy, Unusable, Variables, is_list_of_pairs};
 use crate::config::{Compression, Settings};
 use crate::otlp::{Destination, Protocol, Signal, connector, tls};
+use crate::text::key_value_list;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -34,16 +35,18 @@ pub fn read(
         variables.first_usable(candidates("COMPRESSION"), "gzip or none", |name| Compression::from_str(name, true).ok())
     });
     let is_insecure = variables.is_true(candidates("INSECURE"));
-    let url = url_of(endpoint, signal, protocol, is_insecure).map_err(|error| Unusable::new(&endpoint.name, error))?;
+    let url = url_of(endpoint, signal, protocol, is_insecure).map_err(|error| endpoint.unusable(error))?;
     if [settings.relay_http, settings.relay_grpc].into_iter().flatten().any(|relay| leads_to(&url, relay)) {
         let cause = "it points at jvmtap's own relay. Point the application at the relay, and jvmtap at the collector";
-        return Err(Unusable::new(&endpoint.name, cause));
+        return Err(endpoint.unusable(cause));
     }
     let mut headers = headers(settings, variables, signal)?;
+    warn_of_borrowed_headers(variables, signal, endpoint);
     let route = proxy::route(variables, &url, protocol, &mut headers)?;
     let tls = tls_config(settings, variables, signal, endpoint, url.scheme_str() == Some("https"))?;
+    let bad_proxy = |error| Unusable { by: GivenBy::Variable, name: "the proxy".into(), cause: format!("{error:#}") };
     Ok(Destination {
-        connector: connector::connector(protocol, route, tls).map_err(|error| Unusable::new("the proxy", error))?,
+        connector: connector::connector(protocol, route, tls).map_err(bad_proxy)?,
         url,
         protocol,
         gzip: compression == Some(Compression::Gzip),
@@ -76,12 +79,12 @@ fn url_of(endpoint: &Given, signal: Signal, protocol: Protocol, is_insecure: boo
         !url.authority().is_some_and(|authority| authority.as_str().contains('@')),
         "give credentials with --otlp-header, not in the URL"
     );
-    let is_signals_own = endpoint.name.contains(&signal.name().to_uppercase());
+    ensure!(has_usable_port(&url), "its port must be a number up to 65535");
     let base = url.path().trim_end_matches('/').trim_end_matches(Signal::Traces.path(Protocol::HttpProtobuf));
     let query = url.query().map(|query| format!("?{query}")).unwrap_or_default();
     let path = match protocol {
         Protocol::Grpc => signal.path(protocol).to_owned(),
-        Protocol::HttpProtobuf if is_signals_own => return Ok(url),
+        Protocol::HttpProtobuf if endpoint.by == GivenBy::SignalVariable => return Ok(url),
         Protocol::HttpProtobuf => format!("{base}{}{query}", signal.path(protocol)),
     };
     Ok(hyper::http::uri::Builder::from(url).path_and_query(path).build()?)
@@ -103,16 +106,31 @@ fn headers(settings: &Settings, variables: &Variables<'_>, signal: Signal) -> Re
         anyhow::Ok(())
     };
     if let Some(list) = variables.of_exporter(signal, "HEADERS").next() {
-        for (key, value) in variables.pairs(&list) {
-            insert(&key, &value).map_err(|error| Unusable::new(&list.name, error))?;
+        // A header may choose the tenant, so none is skipped.
+        if !is_list_of_pairs(&list.value) {
+            return Err(list.unusable("write it as key=value,key=value, with %2C for a comma in a value"));
+        }
+        for (key, value) in key_value_list(&list.value) {
+            insert(&key, &value).map_err(|error| list.unusable(error))?;
         }
     }
     for header in &settings.otlp_header {
         let pair = header.split_once('=').context("write it as KEY=VALUE");
         let inserted = pair.and_then(|(key, value)| insert(key.trim(), value.trim()));
-        inserted.map_err(|error| Unusable::new("--otlp-header", error))?;
+        inserted.map_err(|error| Given::by_flag("--otlp-header", header).unusable(error))?;
     }
     Ok(headers)
+}
+
+/// A signal's own endpoint and headers belong together, but the flag replaces only the endpoint.
+fn warn_of_borrowed_headers(variables: &Variables<'_>, signal: Signal, endpoint: &Given) {
+    let [replaced, headers] = ["ENDPOINT", "HEADERS"].map(|suffix| variables.of_signal(signal, suffix));
+    if let (GivenBy::Flag, Some(replaced), Some(headers)) = (endpoint.by, replaced, headers) {
+        variables.warn(format!(
+            "{} go to {}, which replaces {}; unset them if they are not for it",
+            headers.name, endpoint.name, replaced.name
+        ));
+    }
 }
 
 fn tls_config(
@@ -125,19 +143,24 @@ fn tls_config(
     let file = |suffix: &str| variables.of_exporter(signal, suffix).next();
     let flag = settings.otlp_ca_file.as_ref().map(|path| Given::by_flag("--otlp-ca-file", path.display()));
     let authorities = flag.or_else(|| file("CERTIFICATE"));
+    if let Some(unused) = authorities.clone().or_else(|| file("CLIENT_CERTIFICATE")).filter(|_| !is_in_use) {
+        variables
+            .warn(format!("{} has no effect, because {} is plain; write https:// for TLS", unused.name, endpoint.name));
+    }
     let roots = match is_in_use {
         true => tls::authorities(authorities.as_ref().map(|file| Path::new(&file.value)))
-            .map_err(|error| Unusable::new(&authorities.as_ref().unwrap_or(endpoint).name, error))?,
+            .map_err(|error| authorities.as_ref().unwrap_or(endpoint).unusable(error))?,
         false => RootCertStore::empty(),
     };
     match (file("CLIENT_CERTIFICATE"), file("CLIENT_KEY")) {
-        (None, None) => tls::client_config(roots, None).map_err(|error| Unusable::new(&endpoint.name, error)),
+        (None, None) => tls::client_config(roots, None).map_err(|error| endpoint.unusable(error)),
         (Some(certificate), Some(key)) => {
-            tls::client_config(roots, Some((Path::new(&certificate.value), Path::new(&key.value))))
-                .map_err(|error| Unusable::new(&format!("{} or {}", certificate.name, key.name), error))
+            tls::client_config(roots, Some((Path::new(&certificate.value), Path::new(&key.value)))).map_err(|error| {
+                Unusable { name: format!("{} or {}", certificate.name, key.name), ..key.unusable(error) }
+            })
         }
         (Some(lone), None) | (None, Some(lone)) => {
-            Err(Unusable::new(&lone.name, "set both the client's certificate and its key, or neither"))
+            Err(lone.unusable("set both the client's certificate and its key, or neither"))
         }
     }
 }

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
 
-use self::variables::{Unusable, Variables};
+use self::variables::{GivenBy, Unusable, Variables};
 use super::Settings;
 use crate::export::otlp::Temporality;
 use crate::otlp::{Destination, Signal};
@@ -43,8 +43,8 @@ impl OtlpSettings {
             has_endpoint = true;
             match destination::read(settings, &variables, signal, &endpoint) {
                 Ok(destination) => _ = destinations.insert(signal, destination),
-                Err(Unusable { name, cause }) if name.starts_with("--") => return Err(anyhow!("{name}: {cause}")),
-                Err(Unusable { name, cause }) => {
+                Err(Unusable { by: GivenBy::Flag, name, cause }) => return Err(anyhow!("{name}: {cause}")),
+                Err(Unusable { name, cause, .. }) => {
                     variables.warn(format!("no {} are sent, because {name} cannot be used: {cause}", signal.name()));
                 }
             }

@@ -57,7 +57,7 @@ fn a_value_that_is_safe_to_ignore_is_a_warning_and_the_data_goes_on() {
         ("COMPRESSION", "zstd"),
         ("TIMEOUT", "-1"),
         ("INSECURE", "maybe"),
-        ("HEADERS", "no-equals-sign"),
+        ("CERTIFICATE", "/for-a-plain-endpoint.pem"),
         ("METRICS_TEMPORALITY_PREFERENCE", "sometimes"),
         ("METRICS_DEFAULT_HISTOGRAM_AGGREGATION", "base2_exponential_bucket_histogram"),
         ("OTEL_METRIC_EXPORT_INTERVAL", "0"),
@@ -78,6 +78,9 @@ fn a_value_that_decides_where_or_how_safely_holds_back_its_signal_alone() {
         ("TRACES_ENDPOINT", "collector:4318"),
         ("TRACES_ENDPOINT", "https://user:secret@collector"),
         ("TRACES_ENDPOINT", "http://localhost:4318/v1/traces"),
+        ("TRACES_ENDPOINT", "https://collector:4318x"),
+        ("TRACES_ENDPOINT", "http://collector:99999"),
+        ("TRACES_HEADERS", "X-Scope-OrgID: secret"),
         ("TRACES_CERTIFICATE", "/missing.pem"),
         ("TRACES_CLIENT_KEY", "/lone.key"),
         ("TRACES_HEADERS", "x-tenant=secret%0A%0Dmore"),
@@ -87,6 +90,13 @@ fn a_value_that_decides_where_or_how_safely_holds_back_its_signal_alone() {
         assert_eq!(Vec::from_iter(settings.destinations.into_keys()), [Signal::Metrics, Signal::Logs], "{name}");
         assert!(!settings.warnings.iter().any(|warning| warning.contains("secret")));
     }
+}
+
+#[test]
+fn headers_for_an_endpoint_that_the_flag_replaces_are_a_warning() {
+    let variables = [("TRACES_ENDPOINT", "https://vendor"), ("TRACES_HEADERS", "api-key=secret")];
+    assert!(read(&[], &variables).unwrap().warnings.is_empty());
+    assert_warns_of(&read(&["--otlp-endpoint", "http://collector"], &variables).unwrap(), "TRACES_HEADERS");
 }
 
 #[test]
@@ -121,5 +131,18 @@ fn the_proxy_is_chosen_as_the_collector_chooses_it() {
     for url in ["http://collector.ops.svc", "https://10.1.2.3", "http://localhost:4318", "http://[::1]"] {
         assert_eq!(route(url, Protocol::HttpProtobuf, &both), "Direct", "{url}");
     }
-    assert_eq!(route("https://collector", Protocol::Grpc, &[("HTTPS_PROXY", "socks5://proxy")]), "HTTPS_PROXY");
+    for (url, exceptions, is_direct) in [
+        ("http://10.1.2.3:4318", "*", true),
+        ("http://collector:4318", "other, collector:4318", true),
+        ("http://collector", "collector:80", true),
+        ("http://[fd00::1]:4318", "[fd00::1]:4318", true),
+        ("http://[fd00::1]:4318", "fd00::1", true),
+        ("http://collector:4318", "collector:4317", false),
+    ] {
+        let route = route(url, Protocol::HttpProtobuf, &[("HTTP_PROXY", "proxy:1"), ("NO_PROXY", exceptions)]);
+        assert_eq!(route == "Direct", is_direct, "{url} with {exceptions}");
+    }
+    for proxy in ["socks5://proxy", "http://proxy:99999"] {
+        assert_eq!(route("https://collector", Protocol::Grpc, &[("HTTPS_PROXY", proxy)]), "HTTPS_PROXY");
+    }
 }

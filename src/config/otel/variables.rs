@@ -11,29 +11,38 @@ use crate::text::key_value_list;
 /// Stands for a timeout of 0, which means none.
 const FOREVER: Duration = Duration::from_secs(u32::MAX as u64);
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum GivenBy {
+    /// One of jvmtap's own settings.
+    Flag,
+    Variable,
+    /// An exporter's variable for one signal, such as `OTEL_EXPORTER_OTLP_TRACES_ENDPOINT`.
+    SignalVariable,
+}
+
 /// A value, and the flag or variable that it came from.
 #[derive(Clone)]
 pub struct Given {
+    pub by: GivenBy,
     pub name: String,
     pub value: String,
 }
 
 impl Given {
     pub fn by_flag(name: &str, value: impl Display) -> Self {
-        Self { name: name.to_owned(), value: value.to_string() }
+        Self { by: GivenBy::Flag, name: name.to_owned(), value: value.to_string() }
+    }
+
+    pub fn unusable(&self, cause: impl Display) -> Unusable {
+        Unusable { by: self.by, name: self.name.clone(), cause: format!("{cause:#}") }
     }
 }
 
 /// The flag or variable that keeps a signal from being sent.
 pub struct Unusable {
+    pub by: GivenBy,
     pub name: String,
     pub cause: String,
-}
-
-impl Unusable {
-    pub fn new(name: &str, cause: impl Display) -> Self {
-        Self { name: name.to_owned(), cause: format!("{cause:#}") }
-    }
 }
 
 pub struct Variables<'a> {
@@ -58,13 +67,17 @@ impl<'a> Variables<'a> {
     /// An empty variable counts as unset.
     pub fn get(&self, name: &str) -> Option<Given> {
         let value = (self.lookup)(name)?.trim().to_owned();
-        (!value.is_empty()).then(|| Given { name: name.to_owned(), value })
+        (!value.is_empty()).then(|| Given { by: GivenBy::Variable, name: name.to_owned(), value })
     }
 
     /// The exporter's variables with this ending that are set: the signal's own, and then the common one.
     pub fn of_exporter(&self, signal: Signal, suffix: &str) -> impl Iterator<Item = Given> {
-        let own = format!("OTEL_EXPORTER_OTLP_{}_{suffix}", signal.name().to_uppercase());
-        [own, format!("OTEL_EXPORTER_OTLP_{suffix}")].into_iter().filter_map(|name| self.get(&name))
+        self.of_signal(signal, suffix).into_iter().chain(self.get(&format!("OTEL_EXPORTER_OTLP_{suffix}")))
+    }
+
+    pub fn of_signal(&self, signal: Signal, suffix: &str) -> Option<Given> {
+        let given = self.get(&format!("OTEL_EXPORTER_OTLP_{}_{suffix}", signal.name().to_uppercase()))?;
+        Some(Given { by: GivenBy::SignalVariable, ..given })
     }
 
     /// The first of `candidates` that `parse` takes, in lower case. Each one before it is a warning.
@@ -74,7 +87,7 @@ impl<'a> Variables<'a> {
         remedy: &str,
         parse: impl Fn(&str) -> Option<T>,
     ) -> Option<T> {
-        candidates.into_iter().find_map(|Given { name, value }| {
+        candidates.into_iter().find_map(|Given { name, value, .. }| {
             let parsed = parse(&value.to_lowercase());
             if parsed.is_none() {
                 self.warn(format!("{name} is {value:?}, and is ignored; use {remedy}"));
@@ -89,7 +102,7 @@ impl<'a> Variables<'a> {
 
     /// A list of `key=value`. The warning repeats no part of it, which is often a secret.
     pub fn pairs(&self, list: &Given) -> Vec<(String, String)> {
-        if list.value.split(',').any(|entry| !entry.trim().is_empty() && !entry.contains('=')) {
+        if !is_list_of_pairs(&list.value) {
             self.warn(format!("an entry of {} has no \"=\", and is ignored; write key=value,key=value", list.name));
         }
         key_value_list(&list.value).collect()
@@ -99,6 +112,10 @@ impl<'a> Variables<'a> {
         let timeout = self.first_usable(candidates, "milliseconds, a time such as 10s, or 0 for no limit", duration);
         timeout.map(|timeout| if timeout.is_zero() { FOREVER } else { timeout })
     }
+}
+
+pub fn is_list_of_pairs(text: &str) -> bool {
+    text.split(',').all(|entry| entry.trim().is_empty() || entry.contains('='))
 }
 
 /// Milliseconds, or a number with a unit.

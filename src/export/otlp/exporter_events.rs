@@ -9,7 +9,7 @@ use tracing_subscriber::Layer;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, SubscriberExt};
 
-use crate::otlp::collector_log::PartialSuccess;
+use crate::otlp::partial_success::PartialSuccess;
 
 pub enum ExporterEvent {
     Retrying,

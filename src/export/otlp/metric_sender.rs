@@ -14,7 +14,7 @@ use crate::model::identity::TargetId;
 use crate::model::snapshot::Snapshot;
 use crate::observer::Fleet;
 use crate::otlp::budget::{BUDGET_BYTES, Budget};
-use crate::otlp::collector_log::PartialSuccess;
+use crate::otlp::partial_success::PartialSuccess;
 use crate::otlp::upstream::Upstream;
 use crate::otlp::{Destination, SharedTraffic, Signal};
 

@@ -20,7 +20,9 @@ use crate::clock;
 use crate::model::snapshot::Snapshot;
 use crate::model::timeline::window::Window;
 use crate::observer::WindowSink;
-use crate::otlp::collector_log::{CollectorLog, PartialSuccess};
+use crate::otlp::collector_log::CollectorLog;
+use crate::otlp::partial_success::PartialSuccess;
+use crate::otlp::refusal::Refusal;
 use crate::otlp::{Destination, Protocol, SharedTraffic, Signal, USER_AGENT};
 
 const QUEUED_WINDOWS: usize = 128;
@@ -80,25 +82,25 @@ impl SpanSender {
     /// How many spans the collector rejected, or `None` if it did not accept the request.
     async fn export(&mut self, spans: Vec<SpanData>) -> Option<u64> {
         let mut partial = PartialSuccess::default();
-        let mut hear = |event: ExporterEvent| match event {
-            ExporterEvent::Retrying => {
-                self.log.failed("the collector has not taken jvmtap's own spans, which are retried")
-            }
-            ExporterEvent::PartialSuccess(heard) => partial = heard,
+        let mut handle = |event: ExporterEvent| match event {
+            ExporterEvent::Retrying => self
+                .log
+                .failed(&Refusal::unavailable("the collector has not taken jvmtap's own spans, which are retried")),
+            ExporterEvent::PartialSuccess(reported) => partial = reported,
         };
         let mut export = std::pin::pin!(self.exporter.export(spans).with_subscriber(self.listener.clone()));
         let outcome = loop {
             tokio::select! {
                 outcome = &mut export => break outcome,
-                Some(event) = self.events.recv() => hear(event),
+                Some(event) = self.events.recv() => handle(event),
             }
         };
         while let Ok(event) = self.events.try_recv() {
-            hear(event);
+            handle(event);
         }
         match &outcome {
             Ok(()) => self.log.accepted(&partial),
-            Err(error) => self.log.failed(&format!("jvmtap's own spans were dropped: {error}")),
+            Err(error) => self.log.failed(&Refusal::unavailable(format!("jvmtap's own spans were dropped: {error}"))),
         }
         outcome.ok().map(|()| partial.rejected)
     }

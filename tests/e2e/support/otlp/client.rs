@@ -35,6 +35,20 @@ impl Client {
         Client { protocol, url: url.to_owned(), inner }
     }
 
+    /// Makes `calls` gRPC calls on a connection whose window lets no answer through. They stay open until dropped.
+    pub fn leave_answers_unread(&self, calls: usize) -> impl Sized + use<> {
+        let mut builder = legacy::Client::builder(TokioExecutor::new());
+        let client = builder.http2_only(true).http2_initial_stream_window_size(0).build_http::<Full<Bytes>>();
+        let call = |_| {
+            let request = Request::post(format!("{}{}", self.url, Signal::Logs.path(Protocol::Grpc)));
+            let request = request.header("content-type", "application/grpc").body(grpc::frame(&[], false).into());
+            let answer = RUNTIME.block_on(async { client.request(request.unwrap()).await }).unwrap();
+            assert!(!answer.headers().contains_key("grpc-status"), "{answer:?}");
+            answer
+        };
+        (Vec::from_iter((0..calls).map(call)), client)
+    }
+
     #[track_caller]
     pub fn send(&self, signal: Signal, message: &[u8]) -> Reply {
         self.send_encoded(signal, message, "identity")

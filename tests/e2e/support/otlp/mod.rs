@@ -1,7 +1,7 @@
 //! Both ends of OTLP: a client, a scripted upstream and a real Collector. None shares code with the product.
 
 mod client;
-mod grpc;
+pub mod grpc;
 mod otelcol;
 mod relay;
 mod sink;
