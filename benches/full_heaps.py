@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Holds JVMs at a full heap while jvmtap is set to poll them every second, and counts those that are damaged."""
+"""Holds JVMs at a full heap while jvmtap polls them, and counts those that are damaged."""
 
 import argparse
 import itertools
@@ -37,7 +37,9 @@ def jvms_with_jmx(port: int) -> int:
     return fetch(port).count('source="jmx"} 1') if answers(port) else 0
 
 
-def run_round(kinds: list[tuple[int, list[str]]], jvmtap: Path, classes: Path, seconds: int) -> Counter[str]:
+def run_round(
+    kinds: list[tuple[int, list[str]]], jvmtap: Path, classes: Path, seconds: int, interval: str
+) -> Counter[str]:
     folder, port = Path(tempfile.mkdtemp(dir=classes)), free_port()
     jvms: list[Process] = []
     tap: Process | None = None
@@ -46,7 +48,7 @@ def run_round(kinds: list[tuple[int, list[str]]], jvmtap: Path, classes: Path, s
             java = [jdk(feature) / "bin/java", "-Xms32m", "-Xmx32m", "-XX:TieredStopAtLevel=1", *flags]
             jvms.append(Process([*java, "-cp", classes, "FullHeap", seconds], folder / f"jvm{place}"))
         wait_until("the JVMs", lambda: all("ready" in jvm.output() for jvm in jvms))
-        settings = ["--jmx-interval=1s", "--overhead-budget=100%", "--attach-delay=0s", f"--listen={port}"]
+        settings = [f"--jmx-interval={interval}", "--overhead-budget=100%", "--attach-delay=0s", f"--listen={port}"]
         pids = ",".join(str(jvm.pid) for jvm in jvms)
         tap = Process([jvmtap, "--pid", pids, *settings], folder / "jvmtap", {"JAVA_HOME": str(jdk(21))})
         wait_until("JMX", lambda: jvms_with_jmx(port) == len(jvms))
@@ -75,6 +77,7 @@ def main() -> None:
     parser.add_argument("--jvms", type=int, default=100)
     parser.add_argument("--at-once", type=int, default=10)
     parser.add_argument("--seconds", type=int, default=20, help="how long each heap stays full")
+    parser.add_argument("--jmx-interval", default="1s", help="a shorter one has more heaps fill during a poll")
     parser.add_argument("--jvmtap", type=Path, help="a binary to use, in place of building one")
     arguments = parser.parse_args()
 
@@ -84,7 +87,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="jvmtap-full-heaps-") as folder:
         compile_java("FullHeap", Path(folder))
         for first in range(0, len(kinds), arguments.at_once):
-            counts += run_round(kinds[first : first + arguments.at_once], jvmtap, Path(folder), arguments.seconds)
+            batch = kinds[first : first + arguments.at_once]
+            counts += run_round(batch, jvmtap, Path(folder), arguments.seconds, arguments.jmx_interval)
     outcomes = ("whole", "damaged", "printed something", "JMX returned")
     print(f"Of {len(kinds)} JVMs:", ", ".join(f"{outcome} {counts[outcome]}" for outcome in outcomes))
     sys.exit(counts["whole"] < len(kinds) or counts["JMX returned"] < len(kinds))

@@ -36,11 +36,21 @@ final class Connection {
 
     /** The credentials are a user and a password, or null. */
     Connection(String address, String[] credentials, LoopbackSockets sockets)
-            throws IOException, ClassNotFoundException, NotBoundException {
+            throws IOException, ClassNotFoundException, NotBoundException, JMException {
         RMIServer server = address.contains(STUB_MARKER) ? decodeStub(address) : lookUp(address);
         this.sockets = sockets;
         port = LoopbackSockets.portOf(server);
         remote = server.newClient(credentials);
+        rehearseFailure();
+    }
+
+    /**
+     * Has the target lose a connection and fail a request while its heap has room. Both happen when the heap fills
+     * during a request, and a class that is first used then fails to initialise, for the application too.
+     */
+    private void rehearseFailure() throws IOException, JMException {
+        sockets.createSocket("", port).close();
+        attributes(new ObjectName("jvmtap:type=Absent"), new String[0]);
     }
 
     private static RMIServer decodeStub(String address) throws IOException, ClassNotFoundException {

@@ -145,7 +145,7 @@ fn collect(
         Ok(())
     };
     while clock::now() < end {
-        if let Err(problem) = step(clock::now()) {
+        if let Some(problem) = step(clock::now()).err().filter(|problem| problem.reason != Reason::HeapFull) {
             let cause = if target.has_ended() { "the JVM has exited".to_owned() } else { problem.to_string() };
             progress.suspend(|| eprintln!("Sampling ended early: {cause}"));
             break;

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::peer::{JmxOptions, Peer};
 use super::runtime::Bridge;
-use super::session::Session;
+use super::session::{Session, Transport};
 use super::stacks::StackSampler;
 use crate::attach::Attacher;
 use crate::attach::agent::{self, Agent, Endpoint};
@@ -41,7 +41,8 @@ impl Peer for LocalPeer {
         let bridge = prepare().inspect_err(|problem| self.explain_unused(problem))?;
         let known = self.last_endpoint.lock().take().filter(|last| Some(&last.address) == address.as_ref());
         let endpoint = known.map_or_else(|| self.agent.endpoint(), Ok)?;
-        let session = Session::log_in(Box::new(bridge), clock::monotonic(), &endpoint);
+        let transport = LocalTransport { bridge, attacher: self.attacher.clone() };
+        let session = Session::log_in(Box::new(transport), clock::monotonic(), &endpoint);
         if session.as_ref().is_err_and(|problem| problem.reason.class() == Class::Final) {
             self.agent.release();
         }
@@ -63,5 +64,20 @@ impl Peer for LocalPeer {
 
     fn stack_sampler(&self) -> StackSampler {
         StackSampler::new(&self.attacher.target)
+    }
+}
+
+struct LocalTransport {
+    bridge: &'static Bridge,
+    attacher: Arc<Attacher>,
+}
+
+impl Transport for LocalTransport {
+    fn call(&self, request: &str) -> Result<String, Problem> {
+        self.bridge.call(request)
+    }
+
+    fn has_room(&self) -> bool {
+        !self.attacher.is_heap_nearly_full(false)
     }
 }

@@ -51,7 +51,8 @@ struct Connection {
     next_totals: Nanos,
     /// Those of [`STAND_IN_TOPICS`] that the last poll read.
     stood_in_for: Vec<Topic>,
-    /// Whether the source has been reported as down since the last poll.
+    has_polled: bool,
+    /// Whether the source has been reported as down, or been interrupted by a full heap, since the last poll.
     has_lost_its_facts: bool,
 }
 
@@ -91,8 +92,21 @@ impl JmxSource {
         }
     }
 
-    /// Opens a session, subscribes if need be, and polls. The source counts as down until a poll has finished.
-    fn connect(&mut self, address: Option<String>, needs: &Needs, report: Reporter<'_>) -> Result<Connection, Problem> {
+    /// The connection that is open if it will still do, or else a new one.
+    fn take_connection(&mut self, needs: &Needs) -> Result<Connection, Problem> {
+        match self.connection.take() {
+            Some(outdated) if self.is_outdated(&outdated, needs) => {
+                let address = outdated.session.address.clone();
+                drop(outdated);
+                self.connect(Some(address), needs)
+            }
+            Some(connection) => Ok(connection),
+            None => self.connect(None, needs),
+        }
+    }
+
+    /// Opens a session, and subscribes if need be. The source counts as down until a poll has finished.
+    fn connect(&mut self, address: Option<String>, needs: &Needs) -> Result<Connection, Problem> {
         let session = self.peer.connect(address)?;
         if self.polls.has_polled() {
             // The target may serve this session with a thread whose clock has been paid for already.
@@ -101,7 +115,7 @@ impl JmxSource {
         let beans = BeanReader::list(&session)?;
         let subscribed = self.beans_to_subscribe_to(&beans, needs);
         let now = self.clock.now();
-        let mut connection = Connection {
+        let connection = Connection {
             subscription: if subscribed.is_empty() { None } else { Some(Subscription::start(&session, &subscribed)?) },
             stacks: needs.wants(Source::Jmx, Topic::Stacks).then(|| self.peer.stack_sampler()),
             session,
@@ -110,12 +124,12 @@ impl JmxSource {
             next_stacks: now,
             next_totals: now,
             stood_in_for: Vec::new(),
+            has_polled: false,
             has_lost_its_facts: false,
         };
         if connection.subscription.is_some() {
             self.notifications.begin(needs.notification_cpu, now);
         }
-        self.poll(&mut connection, PollTotals::Always, needs, report)?;
         Ok(connection)
     }
 
@@ -136,8 +150,11 @@ impl JmxSource {
         is_over_budget || has_timed_out || (needs_other_beans && now >= self.polls.affordable_at())
     }
 
-    /// A poll is brought forward when JMX has to stand in for another source.
+    /// A session's first poll is due at once. Others are brought forward when JMX has to stand in for another source.
     fn next_poll(&self, connection: &Connection, needs: &Needs) -> Nanos {
+        if !connection.has_polled {
+            return 0;
+        }
         let lacks_topic = stand_in_topics(needs).any(|topic| !connection.stood_in_for.contains(&topic));
         let needs_other_beans = connection.subscribed != self.beans_to_subscribe_to(&connection.beans, needs);
         if connection.has_lost_its_facts || lacks_topic || needs_other_beans {
@@ -147,18 +164,25 @@ impl JmxSource {
         }
     }
 
-    fn poll(
-        &mut self,
-        connection: &mut Connection,
-        totals: PollTotals,
-        needs: &Needs,
-        report: Reporter<'_>,
-    ) -> Result<(), Problem> {
+    /// Makes the requests that are due, and returns when the next are.
+    fn ask(&mut self, connection: &mut Connection, needs: &Needs, report: Reporter<'_>) -> Result<Nanos, Problem> {
+        if self.clock.now() >= self.next_poll(connection, needs) {
+            self.poll(connection, needs, report)?;
+        }
+        let next_stacks = self.sample_stacks(connection, needs, report)?;
+        let next_totals = self.read_totals(connection, needs, report)?;
+        let next_work =
+            [next_stacks, next_totals].into_iter().flatten().fold(self.next_poll(connection, needs), Nanos::min);
+        let next_fetch = self.fetch_notifications(connection, next_work, needs, report)?;
+        Ok(next_fetch.map_or(next_work, |next_fetch| next_fetch.min(next_work)))
+    }
+
+    fn poll(&mut self, connection: &mut Connection, needs: &Needs, report: Reporter<'_>) -> Result<(), Problem> {
         if self.peer.is_stopped() {
             return Err(Reason::Stopped.into());
         }
         let session = &connection.session;
-        if totals == PollTotals::Always || connection.has_lost_its_facts {
+        if !connection.has_polled || connection.has_lost_its_facts {
             self.threads.forget_allocation_total();
         }
         let mut facts = Vec::new();
@@ -168,7 +192,9 @@ impl JmxSource {
             let collections = connection.beans.read_collectors(session)?;
             self.notifications.note_collections(collections.count(), collections.read_at);
             facts.push(collections.as_totals());
-            if totals == PollTotals::Always || !connection.is_subscribed_to_pauses() {
+            // Totals would take the exact places from pauses whose notifications are still on their way, but a new
+            // subscription needs a count to begin from.
+            if !connection.has_polled || !connection.is_subscribed_to_pauses() {
                 facts.extend(collections.as_pauses());
             }
         } else {
@@ -179,9 +205,10 @@ impl JmxSource {
         if !needs.wants(Source::Jmx, Topic::JavaThreads) {
             facts.extend(self.threads.allocation_total(session, needs.ended_threads)?);
         }
-        connection.stood_in_for = stand_in_topics(needs).collect();
-        connection.has_lost_its_facts = false;
         let cost = self.polls.pay_for_poll(session.take_cost()?, self.clock.now());
+        connection.stood_in_for = stand_in_topics(needs).collect();
+        connection.has_polled = true;
+        connection.has_lost_its_facts = false;
 
         let limited = self.threads.cut_short || self.notifications.is_backing_off() || self.polls.is_late();
         facts.push(Fact::Polling(Polling { limited, subscribed: connection.subscription.is_some() }));
@@ -320,46 +347,25 @@ impl ActiveSource for JmxSource {
             return Ok(next_look);
         }
         // The connection is put back only at the end, so that a failure or a panic closes it and forgets its address.
-        let mut connection = match self.connection.take() {
-            Some(outdated) if self.is_outdated(&outdated, needs) => {
-                let address = outdated.session.address.clone();
-                drop(outdated);
-                self.connect(Some(address), needs, report)?
-            }
-            Some(connection) => connection,
-            None => self.connect(None, needs, report)?,
+        let mut connection = match self.take_connection(needs) {
+            Err(problem) if problem.reason == Reason::HeapFull => return Ok(self.clock.now() + HOLD_PACE),
+            connection => connection?,
         };
-        if self.clock.now() >= self.next_poll(&connection, needs) {
-            self.poll(&mut connection, PollTotals::UnlessNotified, needs, report)?;
-        }
-        let next_stacks = self.sample_stacks(&mut connection, needs, report)?;
-        let next_totals = self.read_totals(&mut connection, needs, report)?;
-        let next_work =
-            [next_stacks, next_totals].into_iter().flatten().fold(self.next_poll(&connection, needs), Nanos::min);
-        let next_fetch = self.fetch_notifications(&mut connection, next_work, needs, report)?;
+        let next_step = match self.ask(&mut connection, needs, report) {
+            // The heap has filled meanwhile. Closing the session would run more Java code in it.
+            Err(problem) if problem.reason == Reason::HeapFull || self.peer.is_heap_nearly_full(false) => {
+                connection.has_lost_its_facts = true;
+                self.clock.now() + HOLD_PACE
+            }
+            next_step => next_step?,
+        };
         self.connection = Some(connection);
-        Ok(next_fetch.map_or(next_work, |next_fetch| next_fetch.min(next_work)))
-    }
-}
-
-impl Drop for JmxSource {
-    fn drop(&mut self) {
-        if let Some(connection) = self.connection.as_ref().filter(|_| self.peer.is_heap_nearly_full(false)) {
-            connection.session.abandon();
-        }
+        Ok(next_step)
     }
 }
 
 fn stand_in_topics(needs: &Needs) -> impl Iterator<Item = Topic> {
     STAND_IN_TOPICS.into_iter().filter(|&topic| needs.wants(Source::Jmx, topic))
-}
-
-/// Whether a poll's totals count as pauses. They would take the exact places from those whose notifications are still
-/// on their way, but a new subscription needs a count to begin from.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum PollTotals {
-    Always,
-    UnlessNotified,
 }
 
 impl Connection {

@@ -12,7 +12,6 @@ use jni::strings::JNIStr;
 use jni::{InitArgsBuilder, JValue, JavaVM, jni_sig, jni_str};
 use parking_lot::Mutex;
 
-use super::session::Transport;
 use crate::clock;
 use crate::model::{Nanos, SECOND};
 use crate::problem::{Problem, Reason, spawn_error};
@@ -111,8 +110,8 @@ pub struct Bridge {
     class: Global<JClass<'static>>,
 }
 
-impl Transport for &Bridge {
-    fn call(&self, request: &str) -> Result<String, Problem> {
+impl Bridge {
+    pub fn call(&self, request: &str) -> Result<String, Problem> {
         let reply = self.vm.attach_current_thread(|env| -> jni::errors::Result<String> {
             let request = JString::from_str(env, request)?;
             let signature = jni_sig!("(Ljava/lang/String;)Ljava/lang/String;");
@@ -122,9 +121,7 @@ impl Transport for &Bridge {
         });
         reply.map_err(|error| Reason::Unexpected.because(error))
     }
-}
 
-impl Bridge {
     /// The embedded JVM, which is started at the first call that finds a working runtime and room for it.
     pub fn get(java_home: Option<&Path>) -> Result<&'static Self, Problem> {
         // A process can embed one JVM, ever, so only that step is never tried again.

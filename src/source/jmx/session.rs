@@ -15,6 +15,9 @@ use crate::problem::{Problem, Reason};
 /// Carries a request of lines to the bridge, and its JSON reply back.
 pub trait Transport: Send {
     fn call(&self, request: &str) -> Result<String, Problem>;
+
+    /// Whether the JVM's heap has room to serve a request now.
+    fn has_room(&self) -> bool;
 }
 
 /// An exception, as `Failure.java` has sorted it.
@@ -79,11 +82,6 @@ impl Session {
         Ok(session)
     }
 
-    /// Makes it close with no last call to the JVM.
-    pub fn abandon(&self) {
-        self.answers.set(false);
-    }
-
     pub fn now(&self) -> Nanos {
         self.clock.now()
     }
@@ -118,8 +116,12 @@ impl Session {
         reply
     }
 
-    /// Makes a call whose length says nothing of its cost.
+    /// Makes a call whose length says nothing of its cost. Each call looks at the heap, which can fill during a poll.
     pub fn wait_for<T: DeserializeOwned>(&self, request: &[&str]) -> Result<T, Problem> {
+        if self.transport.has_room() { self.send(request) } else { Err(Reason::HeapFull.into()) }
+    }
+
+    fn send<T: DeserializeOwned>(&self, request: &[&str]) -> Result<T, Problem> {
         let parse = |reply: String| match serde_json::from_str::<Result<T, Failure>>(&reply) {
             Ok(outcome) => Ok(outcome?),
             Err(error) => Err(Reason::UnusableReply.because(error)),
@@ -150,7 +152,8 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        self.wait_for::<IgnoredAny>(&["close", &self.answers.get().to_string()]).ok();
+        let tells_the_jvm = self.answers.get() && self.transport.has_room();
+        self.send::<IgnoredAny>(&["close", &tells_the_jvm.to_string()]).ok();
     }
 }
 

@@ -36,6 +36,8 @@ struct Behaviour {
     fails: Option<(&'static str, &'static str)>,
     is_stopped: bool,
     is_heap_full: bool,
+    /// The heap fills while a request that holds this text is served.
+    fills_heap: Option<&'static str>,
     requests: Vec<String>,
     /// The serving thread's clock.
     cpu: Nanos,
@@ -88,11 +90,16 @@ impl Transport for FakeJvm {
     fn call(&self, request: &str) -> Result<String, Problem> {
         let mut jvm = self.behaviour.lock();
         jvm.requests.push(request.to_owned());
+        jvm.is_heap_full |= jvm.fills_heap.is_some_and(|text| request.contains(text));
         let reply = match jvm.fails.filter(|(text, _)| request.contains(text)) {
             Some((_, kind)) => json!({ "Err": { "kind": kind, "message": "as planned" } }),
             None => json!({ "Ok": self.answer(&mut jvm, &request.lines().skip(1).collect::<Vec<_>>()) }),
         };
         Ok(reply.to_string())
+    }
+
+    fn has_room(&self) -> bool {
+        !self.behaviour.lock().is_heap_full
     }
 }
 
@@ -275,6 +282,31 @@ fn a_full_heap_is_asked_nothing_and_is_polled_as_soon_as_it_has_room() {
     polled.jvm.behaviour.lock().is_heap_full = false;
     polled.run_until(31 * SECOND);
     assert_eq!((status(&polled), polled.polls()), (Some(Status::Up), 2));
+}
+
+#[test]
+fn a_heap_that_fills_during_a_poll_is_asked_no_more_and_keeps_its_session() {
+    let request = "AvailableProcessors";
+    for fails in [None, Some((request, "lost"))] {
+        let mut polled =
+            Polled::new(60 * SECOND, Behaviour { fills_heap: Some(request), fails, ..Behaviour::default() });
+        polled.run_until(30 * SECOND);
+        let jvm = std::mem::take(&mut *polled.jvm.behaviour.lock());
+        assert!(jvm.requests.last().unwrap().ends_with(request), "{:?}", jvm.requests);
+        assert_eq!(polled.polls(), 0);
+
+        polled.run_until(31 * SECOND);
+        assert_eq!((polled.polls(), polled.jvm.behaviour.lock().addresses.len()), (1, 0));
+    }
+}
+
+#[test]
+fn a_session_that_ends_in_a_full_heap_does_not_tell_the_jvm() {
+    let mut polled = Polled::new(SECOND, Behaviour::default());
+    polled.run_until(SECOND);
+    polled.jvm.behaviour.lock().is_heap_full = true;
+    drop(polled.source);
+    assert!(polled.jvm.behaviour.lock().requests.last().unwrap().ends_with("close\nfalse"));
 }
 
 #[test]
