@@ -1,16 +1,22 @@
 import java.io.BufferedReader;
+import java.io.ByteArrayOutputStream;
 import java.io.IOException;
 import java.io.InputStreamReader;
+import java.io.ObjectOutputStream;
 import java.net.InetAddress;
 import java.net.ServerSocket;
 import java.net.Socket;
 import java.nio.charset.StandardCharsets;
+import java.rmi.MarshalledObject;
 import java.time.ZonedDateTime;
+import java.util.ArrayList;
+import java.util.TreeMap;
 import java.util.concurrent.Callable;
 import java.util.concurrent.SynchronousQueue;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.LockSupport;
 import java.util.logging.Logger;
+import javax.management.ObjectName;
 
 /**
  * On a line of input, keeps its heap full to the last bytes for the seconds in its argument, and lets go. On the next, it
@@ -61,7 +67,19 @@ public final class FullHeap {
             return failure(() -> new SynchronousQueue<Object>().poll(1, TimeUnit.MILLISECONDS))
                     + failure(() -> String.format("%tc", ZonedDateTime.now()))
                     + failure(() -> Logger.getLogger("application").getParent().getHandlers())
-                    + failure(Uses::connectAndClose);
+                    + failure(Uses::connectAndClose)
+                    + failure(Uses::serialize);
+        }
+
+        private static Object serialize() throws Exception {
+            Object[] values = {
+                new String[0], new long[0], 1L, 1, true, new ArrayList<>(), new TreeMap<>(), new ObjectName("a:b=c"),
+                new MarshalledObject<>("")
+            };
+            try (ObjectOutputStream out = new ObjectOutputStream(new ByteArrayOutputStream())) {
+                out.writeObject(values);
+                return out;
+            }
         }
 
         private static Object connectAndClose() throws IOException {

@@ -40,8 +40,14 @@ final class Connection {
         RMIServer server = address.contains(STUB_MARKER) ? decodeStub(address) : lookUp(address);
         this.sockets = sockets;
         port = LoopbackSockets.portOf(server);
-        remote = server.newClient(credentials);
-        rehearseFailure();
+        try {
+            remote = server.newClient(credentials);
+            rehearseFailure();
+        } catch (IOException | JMException | RuntimeException e) {
+            // Each socket that RMI keeps holds a thread in the target.
+            sockets.closeAll(port);
+            throw e;
+        }
     }
 
     /**

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
+use std::time::Duration;
 
 use rustix::fs::OFlags;
 use rustix::process::Signal;
@@ -33,6 +34,29 @@ mod a_full_heap_gets_no_agent_until_it_has_room {
         jdk11_g1: "11", G1;
         jdk21_serial: "21", Serial;
         jdk25_g1: "25", G1;
+    });
+}
+
+/// The JVM's thread that served the connection goes idle, which takes classes that the application may need too.
+mod a_connection_that_ends_in_a_full_heap_breaks_no_class {
+    use super::*;
+
+    fn check(jdk: &Jdk, collector: Collector) {
+        let mut jvm = Jvm::on(jdk).collector(collector).flags(&["-Xms32m", "-Xmx32m"]).start();
+        let mut tap = Tap::watching(&jvm).set("--jmx-interval", "1m").start();
+        tap.wait_for_jmx();
+        jvm.with_no_byte_free(|| {
+            tap.process.kill();
+            // Nothing outside the JVM shows when that thread has gone on to wait.
+            std::thread::sleep(Duration::from_secs(1));
+        });
+        jvm.send("use-queue");
+    }
+
+    on_each!(check {
+        jdk8_serial: "8", Serial;
+        jdk17_serial: "17", Serial;
+        jdk25_parallel: "25", Parallel;
     });
 }
 

@@ -49,6 +49,12 @@ public final class Target {
             case "fill":
                 Heap.fill(Integer.parseInt(words[1]));
                 break;
+            case "hold-last-bytes":
+                LastBytes.hold();
+                break;
+            case "use-queue":
+                LastBytes.useQueue();
+                break;
             case "drop":
                 Heap.drop();
                 break;

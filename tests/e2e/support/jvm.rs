@@ -151,6 +151,15 @@ impl Jvm {
         })
     }
 
+    /// Runs `action` while the heap is full to its last bytes.
+    pub fn with_no_byte_free(&mut self, action: impl FnOnce()) {
+        self.write_command(&["hold-last-bytes"]);
+        self.replies += 1;
+        self.process.wait_for("the heap to fill", |process| process.stdout().contains("full\n").then_some(()));
+        action();
+        self.send("ping");
+    }
+
     fn write_command(&mut self, words: &[&str]) {
         self.process.write_line(&words.iter().map(|word| percent_encode(word)).collect::<Vec<_>>().join(" "));
     }
