@@ -35,10 +35,10 @@ final class Failure {
                 || (error instanceof ServerException && root instanceof InvalidClassException)) {
             return "refused";
         }
-        if (root instanceof SocketTimeoutException || (error instanceof ServerError && root instanceof OutOfMemoryError)) {
+        boolean isRemote = isThrownByTarget(error);
+        if (root instanceof SocketTimeoutException || (isRemote && root instanceof OutOfMemoryError)) {
             return "hung";
         }
-        boolean isRemote = error instanceof ServerException || error instanceof ServerError;
         if (!isRemote && (root instanceof OutOfMemoryError || message.contains("Too many open files"))) {
             return "shortage";
         }
@@ -48,16 +48,20 @@ final class Failure {
         return isRemote || !isOwnBug(error, root) ? "reply" : "unknown";
     }
 
-    /** A reply that cannot be read gives a checked exception. An unchecked one is a bug, unless the target threw it. */
+    private static boolean isThrownByTarget(Throwable error) {
+        // RMI throws the exceptions that it does not wrap as they are, from this method.
+        for (StackTraceElement frame : error.getStackTrace()) {
+            if (frame.getMethodName().equals("exceptionReceivedFromServer")) {
+                return true;
+            }
+        }
+        return error instanceof ServerException || error instanceof ServerError;
+    }
+
+    /** A reply that cannot be read gives a checked exception. An unchecked one is a bug. */
     private static boolean isOwnBug(Throwable error, Throwable root) {
         if (error instanceof Json.TooLarge) {
             return false;
-        }
-        // RMI throws the target's unchecked exceptions as they are, from this method.
-        for (StackTraceElement frame : error.getStackTrace()) {
-            if (frame.getMethodName().equals("exceptionReceivedFromServer")) {
-                return false;
-            }
         }
         return error instanceof RuntimeException || error instanceof Error || root instanceof LinkageError;
     }

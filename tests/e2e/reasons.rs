@@ -120,6 +120,7 @@ fn the_bridges_own_failures_are_not_blamed_on_the_jvm() {
         "own bug: unknown",
         "own stack: unknown",
         "target's heap: hung",
+        "target's heap, wrapped: hung",
         "target's bug: reply",
         "foreign class: reply",
         "long reply: reply",
