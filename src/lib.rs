@@ -21,6 +21,7 @@ mod observer;
 mod otlp;
 mod problem;
 mod relay;
+mod size;
 mod source;
 mod state;
 mod stop;

@@ -1,5 +1,8 @@
 //! The commands.
 
+mod advise;
+mod allocations;
+mod classes;
 mod demo;
 mod doctor;
 mod keep_alive;
@@ -9,6 +12,7 @@ mod serve;
 mod stacks;
 mod telemetry;
 mod top;
+mod tune;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -49,8 +53,16 @@ enum Command {
     Top(OneOrAll),
     /// Sample the stacks of a JVM's busiest threads, weighted by CPU
     Stacks(stacks::Arguments),
+    /// Say what to change about a JVM's heap, and what GC would cost at other heap sizes
+    Advise(advise::Arguments),
+    /// Show which code allocates, from a short Flight Recorder recording
+    Allocations(allocations::Arguments),
+    /// Show which classes grew between two histograms of the heap. Pauses the JVM twice
+    Classes(classes::Arguments),
     /// Run a command, and then say where its JVM's CPU went
     Run(run::Arguments),
+    /// Run a job with several heaps and collectors, and say which cost least
+    Tune(tune::Arguments),
     /// Run the daemon, and start it again whenever it ends; for a container that must stay up
     KeepAlive {
         /// The daemon's flags
@@ -107,7 +119,19 @@ pub fn main() -> ExitCode {
             syscalls::warn_of_missing();
             stacks::run(arguments)
         }
-        // These two keep no log: the terminal is the screen's, or the command's.
+        Command::Advise(arguments) => advise::run(arguments),
+        Command::Allocations(arguments) => {
+            logging::start_for_person();
+            syscalls::warn_of_missing();
+            allocations::run(arguments)
+        }
+        Command::Classes(arguments) => {
+            logging::start_for_person();
+            syscalls::warn_of_missing();
+            classes::run(arguments)
+        }
+        // These keep no log: the terminal is the screen's, or the command's.
+        Command::Tune(arguments) => tune::run(arguments, &environment),
         Command::Top(OneOrAll { process, settings }) => top::run(settings.only(process)),
         Command::Run(arguments) => {
             return run::run(arguments, &environment).unwrap_or_else(|error| fail(&error, ExitCode::FAILURE));
@@ -137,6 +161,10 @@ fn parse() -> anyhow::Result<(Cli, Vec<String>)> {
             showing_only(&["config", "match", "mode", "read_memory", "agent", "attach_delay", "java_home"]),
         )
         .mut_subcommand("stacks", showing_only(&["agent", "attach_delay", "java_home"]))
+        .mut_subcommand("advise", showing_only(&["read_memory"]))
+        .mut_subcommand("allocations", showing_only(&["attach_delay"]))
+        .mut_subcommand("classes", showing_only(&["attach_delay"]))
+        .mut_subcommand("tune", showing_only(&["read_memory"]))
         .mut_subcommand("run", showing_only(&["mode", "read_memory"]));
     let flags = command.clone().get_matches();
     if flags.subcommand_name() == Some("keep-alive") {

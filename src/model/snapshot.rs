@@ -11,6 +11,7 @@ use super::identity::Identity;
 use super::memory::{BufferPool, MemoryArea};
 use super::ranking::Source;
 use super::reading::{Activity, CgroupFigures, CollectorTotals, ProcessFigures, RuntimeInfo, Safepoints, WarmUpWork};
+use super::spaces::Spaces;
 use super::status::Status;
 use super::threads::java_threads::Deadlocked;
 use super::threads::table::ThreadReport;
@@ -39,6 +40,8 @@ pub struct Snapshot {
     pub threads: Arc<ThreadReport>,
     pub deadlocked: Option<Deadlocked>,
     pub heap: Option<Arc<MemoryArea>>,
+    /// The collector, and the spaces as its counters have them.
+    pub spaces: Option<Box<Spaces>>,
     pub live_bytes: Option<u64>,
     /// Since jvmtap started.
     pub allocated_bytes: Option<u64>,

@@ -28,6 +28,19 @@ pub enum Collector {
     Shenandoah,
 }
 
+impl Collector {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Serial => "Serial",
+            Self::Parallel => "Parallel",
+            Self::Cms => "CMS",
+            Self::G1 => "G1",
+            Self::Zgc => "ZGC",
+            Self::Shenandoah => "Shenandoah",
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Space {
     /// The name of its pool in JMX. `None` where JMX divides it in a way that the counters do not show.

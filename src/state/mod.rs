@@ -160,6 +160,7 @@ impl JvmState {
             cgroup: best!(facts, Cgroup, now).unwrap_or_default(),
             threads: if is_current(Topic::ThreadClocks) { self.thread_report.clone() } else { Arc::default() },
             deadlocked: best!(facts, Deadlocks, now).flatten(),
+            spaces: best!(facts, Spaces, now),
             live_bytes: self.heap.live().filter(|_| is_current(Topic::Spaces)),
             allocated_bytes: knows_allocation.then(|| self.allocation.total()),
             gc_causes: self.pauses.causes(),

@@ -11,6 +11,7 @@ use regex::Regex;
 
 use super::process::Process;
 use crate::problem::optional;
+use crate::size;
 use crate::text::key_value_list;
 
 /// Launcher options whose value is the next argument.
@@ -180,7 +181,7 @@ impl Launch {
     pub fn direct_memory_limit(&self) -> Option<Option<u64>> {
         match self.value_of("MaxDirectMemorySize") {
             _ if self.incomplete => None,
-            Some(size) => size_in_bytes(size).map(Some),
+            Some(size) => size::parse(size).map(Some),
             None => Some(None),
         }
     }
@@ -204,13 +205,6 @@ fn words(text: &str) -> Vec<String> {
         LazyLock::new(|| Regex::new(r#"#.*|("[^"\n]*"?|'[^'\n]*'?|[^\s"'])+"#).expect("valid"));
     let found = WORD.find_iter(text).map(|word| word.as_str()).filter(|word| !word.starts_with('#'));
     found.map(|word| word.trim_end().replace(['"', '\''], "")).collect()
-}
-
-/// A size as `-Xmx` takes it: a number of bytes, or of the unit k, m, g or t.
-fn size_in_bytes(size: &str) -> Option<u64> {
-    let size = size.to_ascii_lowercase();
-    let in_unit = |(unit, bits): (&str, u32)| size.strip_suffix(unit)?.parse::<u64>().ok()?.checked_mul(1 << bits);
-    [("", 0), ("k", 10), ("m", 20), ("g", 30), ("t", 40)].into_iter().find_map(in_unit)
 }
 
 fn file_name(path: &str) -> &str {

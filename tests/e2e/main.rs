@@ -6,10 +6,13 @@
 
 mod support;
 
+mod advise;
 mod alerts;
+mod allocations;
 mod attach;
 mod budget;
 mod cgroup;
+mod classes;
 mod dashboards;
 mod deadlocks;
 mod demo;
@@ -60,6 +63,7 @@ mod surroundings;
 mod thread_pools;
 mod threads;
 mod top;
+mod tune;
 mod virtual_threads;
 mod wall_clock;
 mod warm_up;
