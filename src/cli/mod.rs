@@ -7,6 +7,7 @@ mod demo;
 mod doctor;
 mod keep_alive;
 mod logging;
+mod pid;
 mod run;
 mod serve;
 mod stacks;
@@ -19,8 +20,9 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
+use self::pid::PidAndSettings;
 use crate::config::layers::{Layers, ignoring_case, showing_only};
 use crate::config::{BadSettings, Settings};
 use crate::environment::Environment;
@@ -48,9 +50,9 @@ enum Command {
     /// Start a sample JVM with a visible GC cost, and watch it
     Demo(Settings),
     /// List the JVMs, which sources work for each, and the remedy for those that do not. Changes nothing
-    Doctor(OneOrAll),
+    Doctor(PidAndSettings),
     /// Show CPU by component, pauses and the busiest threads, live
-    Top(OneOrAll),
+    Top(PidAndSettings),
     /// Sample the stacks of a JVM's busiest threads, weighted by CPU
     Stacks(stacks::Arguments),
     /// Say what to change about a JVM's heap, and what GC would cost at other heap sizes
@@ -69,15 +71,6 @@ enum Command {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         flags: Vec<OsString>,
     },
-}
-
-#[derive(Args)]
-struct OneOrAll {
-    /// Only this JVM
-    #[arg(value_name = "PID", value_parser = clap::value_parser!(i32).range(1..))]
-    process: Option<i32>,
-    #[command(flatten)]
-    settings: Settings,
 }
 
 pub fn main() -> ExitCode {
@@ -109,10 +102,10 @@ pub fn main() -> ExitCode {
             let _flush = start_logging(&settings);
             demo::run(settings, &environment)
         }
-        Command::Doctor(OneOrAll { process, settings }) => {
+        Command::Doctor(selected) => {
             logging::start_for_person();
             syscalls::warn_of_missing();
-            doctor::run(&settings.only(process))
+            selected.any_jvms().and_then(|settings| doctor::run(&settings))
         }
         Command::Stacks(arguments) => {
             logging::start_for_person();
@@ -132,7 +125,7 @@ pub fn main() -> ExitCode {
         }
         // These keep no log: the terminal is the screen's, or the command's.
         Command::Tune(arguments) => tune::run(arguments, &environment),
-        Command::Top(OneOrAll { process, settings }) => top::run(settings.only(process)),
+        Command::Top(selected) => selected.any_jvms().and_then(top::run),
         Command::Run(arguments) => {
             return run::run(arguments, &environment).unwrap_or_else(|error| fail(&error, ExitCode::FAILURE));
         }

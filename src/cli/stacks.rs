@@ -9,10 +9,11 @@ use anyhow::{Context, ensure};
 use clap::{Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::pid::PidAndSettings;
 use crate::attach::Attacher;
 use crate::clock;
 use crate::config::{self, Mode, Settings};
-use crate::discovery::{Discovered, Scanner};
+use crate::discovery::Discovered;
 use crate::export::{flame, profile};
 use crate::model::profile::Profile;
 use crate::model::{MILLISECOND, Nanos, SECOND, seconds};
@@ -42,9 +43,6 @@ enum Format {
 
 #[derive(Args)]
 pub struct Arguments {
-    /// The JVM's process id
-    #[arg(value_name = "PID", value_parser = clap::value_parser!(i32).range(1..))]
-    process: i32,
     /// How long to sample; Ctrl-C ends it early
     #[arg(long, value_name = "DUR", default_value = "10s", value_parser = config::interval)]
     duration: Duration,
@@ -52,15 +50,13 @@ pub struct Arguments {
     #[arg(long, default_value = "text")]
     format: Format,
     #[command(flatten)]
-    settings: Settings,
+    selected: PidAndSettings,
 }
 
-pub fn run(Arguments { process, duration, format, settings }: Arguments) -> anyhow::Result<()> {
+pub fn run(Arguments { duration, format, selected }: Arguments) -> anyhow::Result<()> {
+    let (Discovered { target, identity }, settings) = selected.one_jvm()?;
+    let process = target.process.pid;
     ensure!(settings.mode == Mode::Attach, "stacks cannot be taken in passive mode; use `--mode attach`");
-    let settings = settings.only(Some(process));
-    let found = Scanner::new(settings.selection()).scan(|_| false)?.pop();
-    let Discovered { target, identity } =
-        found.with_context(|| format!("{process} is no running HotSpot JVM; `jvmtap doctor` lists them"))?;
     let stop = Stop::on_signals()?;
     let peer = wait_for_peer(&target, &settings, &stop);
     ensure!(!peer.is_heap_nearly_full(true), "cannot take stacks: {}", Reason::HeapFull.cause());

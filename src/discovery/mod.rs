@@ -1,5 +1,6 @@
 //! Finds HotSpot JVMs in `/proc` by what they have loaded, whatever they are called.
 
+pub mod by_pid;
 mod inspect;
 pub mod pods;
 
@@ -81,6 +82,10 @@ pub struct Discovered {
     pub identity: Identity,
 }
 
+fn arguments_of(process: &Process) -> io::Result<Vec<String>> {
+    Ok(process.read_proc("cmdline")?.split_terminator('\0').map(str::to_owned).collect())
+}
+
 /// A process that was no target when last looked at.
 #[derive(Default)]
 struct Dismissal {
@@ -137,8 +142,9 @@ impl Scanner {
             return debug!(pid, "cannot inspect the process: {error}");
         }
         dismissal.reported = true;
-        // For a thread's id, `pidfd_open` says "invalid".
-        if means_ended(&error) || error.kind() == io::ErrorKind::InvalidInput {
+        if let Some(thread) = by_pid::as_thread(pid, &self.selection) {
+            warn!(pid, "{pid} {thread}");
+        } else if means_ended(&error) {
             warn!(pid, "there is no such process ({error}). Check the id as seen from jvmtap's pid namespace");
         } else {
             warn!(pid, "cannot inspect the process: {}", Problem::from(error));
@@ -155,7 +161,7 @@ impl Scanner {
             return Ok(None);
         }
 
-        let arguments: Vec<String> = process.read_proc("cmdline")?.split_terminator('\0').map(str::to_owned).collect();
+        let arguments = arguments_of(&process)?;
         let command_line = arguments.join(" ");
         let is_selected = self.selection.includes(pid, &command_line);
         let finding = if is_selected { inspect(process, &arguments)? } else { Finding::Other };
