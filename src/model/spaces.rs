@@ -95,6 +95,8 @@ pub struct Spaces {
     /// The old generation, or the whole of a heap that has no generations.
     pub old: Space,
     pub max: u64,
+    /// The size that `-Xmx` sets: `max`, and the survivor space that is kept empty.
+    pub reserved: u64,
     /// The whole heap at `read_at`. `None` where the counters change only at collections.
     pub current: Option<CurrentUse>,
     pub steps: Steps,

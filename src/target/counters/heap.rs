@@ -39,6 +39,7 @@ impl CountersFile {
             full_collection_ended: full.as_ref().filter(last_was_full).map(|full| full.last_exit),
             last_cause,
             tlabs: self.tlabs(),
+            reserved: layout.reserved.max(layout.max),
             ..layout
         })
     }
@@ -65,7 +66,8 @@ impl CountersFile {
             if first.used == second.used { young_collections % 2 == 1 } else { second.used > first.used };
         let mut survivor = if second_is_in_use { second } else { first };
         let young_max = self.size("sun.gc.generation.0.maxCapacity")?;
-        let mut max = young_max.checked_add(old.max?)?.checked_sub(survivor.max?)?;
+        let reserved = young_max.checked_add(old.max?)?;
+        let mut max = reserved.checked_sub(survivor.max?)?;
         if collector == Collector::Parallel {
             eden.max = young_max.checked_sub(first.committed)?.checked_sub(second.committed);
             survivor.max = Some(survivor.committed);
@@ -75,7 +77,7 @@ impl CountersFile {
         let spaces = Spaces { collector, young: Some(eden), survivor: Some(survivor), old, max, ..Spaces::default() };
         // The task that sampled eden's use between collections also kept this counter, and has gone from JDK 25.
         let is_sampled = self.number("sun.os.hrt.ticks").is_some();
-        Some(Spaces { current: is_sampled.then(|| spaces.counted_use()), ..spaces })
+        Some(Spaces { current: is_sampled.then(|| spaces.counted_use()), reserved, ..spaces })
     }
 
     fn g1(&self) -> Option<Spaces> {
