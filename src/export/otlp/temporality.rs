@@ -45,7 +45,7 @@ fn increase(earlier: &Value, now: &Value) -> Option<Value> {
             for (bucket, earlier) in buckets.iter_mut().zip(earlier.buckets) {
                 *bucket = bucket.checked_sub(earlier)?;
             }
-            Some(Value::Histogram(Histogram { buckets, count, sum }))
+            Some(Value::Histogram(Histogram { buckets, count, sum, ..Histogram::default() }))
         }
         _ => None,
     }
