@@ -12,6 +12,25 @@ pub struct Histogram {
     pub buckets: [u64; BUCKETS.len() + 1],
     pub count: u64,
     pub sum: Nanos,
+    pub longest: Longest,
+}
+
+/// The bounds on the longest pause. They differ while it may be among pauses of which only the total is known.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Longest {
+    pub at_least: Nanos,
+    pub at_most: Nanos,
+}
+
+impl Longest {
+    pub fn exactly(length: Nanos) -> Self {
+        Self { at_least: length, at_most: length }
+    }
+
+    /// The longest of both sets of pauses.
+    pub fn max(self, other: Self) -> Self {
+        Self { at_least: self.at_least.max(other.at_least), at_most: self.at_most.max(other.at_most) }
+    }
 }
 
 impl Histogram {
@@ -21,5 +40,6 @@ impl Histogram {
         self.buckets[BUCKETS.partition_point(|&bound| bound < seconds(mean))] += count;
         self.count += count;
         self.sum = self.sum.saturating_add(total);
+        self.longest = self.longest.max(Longest { at_least: mean, at_most: total });
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::model::Nanos;
-use crate::model::histogram::Histogram;
+use crate::model::histogram::{Histogram, Longest};
 use crate::model::reading::{Collection, CollectorCounters};
 use crate::model::timeline::track::{Event, Period};
 use crate::text::Text;
@@ -160,6 +160,8 @@ impl Tally {
         if first > total / count && first <= total {
             self.histogram.add(1, first);
             self.histogram.add(count - 1, total - first);
+            // It went on for an unknown part of the rest.
+            self.histogram.longest = self.histogram.longest.max(Longest { at_least: first, at_most: total });
         } else {
             self.histogram.add(count, total);
         }
@@ -193,6 +195,16 @@ mod tests {
         let histogram = tally.histogram();
         let above_a_second: u64 = histogram.buckets[BUCKETS.partition_point(|&bound| bound <= 1.0)..].iter().sum();
         assert_eq!((above_a_second, histogram.buckets.iter().sum::<u64>(), histogram.sum), (1, 3, 1220 * MS));
+        assert_eq!(histogram.longest, Longest { at_least: 1150 * MS, at_most: 1210 * MS });
+    }
+
+    #[test]
+    fn the_longest_pause_is_exact_only_once_no_missed_one_can_be_longer() {
+        let mut tally = Tally::new("Copy");
+        tally.add_counters(&counters(3, 50, 100, 110), 120);
+        assert_eq!(tally.histogram().longest, Longest { at_least: 20, at_most: 40 });
+        tally.add_counters(&counters(4, 95, 200, 245), 250);
+        assert_eq!(tally.histogram().longest, Longest::exactly(45));
     }
 
     #[test]

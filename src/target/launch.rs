@@ -72,7 +72,8 @@ impl Launch {
         shortage.into_inner().map_or(Ok(launch), Err)
     }
 
-    fn parse<'a>(
+    /// From a command line, its variables, and a way to read the files that they name.
+    pub fn parse<'a>(
         arguments: &[String],
         variable: impl Fn(&str) -> Option<&'a str>,
         file: impl Fn(&str) -> Option<String>,
@@ -186,6 +187,16 @@ impl Launch {
         }
     }
 
+    /// The size that the young generation was given as its least or its most, whichever is larger.
+    pub fn young_size(&self) -> Option<u64> {
+        let both = self.options.iter().rev().find_map(|option| option.strip_prefix("-Xmn"));
+        [both, self.value_of("NewSize"), self.value_of("MaxNewSize")]
+            .into_iter()
+            .flatten()
+            .filter_map(size::parse)
+            .max()
+    }
+
     pub fn asks_for_management_agent(&self) -> bool {
         self.options.iter().any(|option| option.starts_with("-Dcom.sun.management"))
     }
@@ -250,5 +261,12 @@ mod tests {
         assert!(!disabled("java App -XX:+DisableAttachMechanism", ""));
         assert!(launch("java @unreadable App", "").incomplete && launch("java -XX:Flags=gone App", "").incomplete);
         assert!(!launch("java @args @not-a-file", "").incomplete);
+    }
+
+    #[test]
+    fn the_young_size_is_found_in_any_spelling() {
+        assert_eq!(launch("java -Xmn1g -Xmn64M App", "").young_size(), Some(64 << 20));
+        assert_eq!(launch("java App", "-XX:NewSize=8m -XX:MaxNewSize=32m").young_size(), Some(32 << 20));
+        assert_eq!(launch("java App -Xmn64m", "").young_size(), None);
     }
 }

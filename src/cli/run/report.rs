@@ -1,25 +1,18 @@
 //! The report of `jvmtap run`. Users store its JSON, so within a format version fields are only ever added.
 
 use std::fmt;
-use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::model::components::Components;
-use crate::model::snapshot::Snapshot;
+use super::measurement::{LongestPause, MeasuredJvm, Measurement, collector_id};
+use crate::model::spaces::Collector;
 use crate::model::{Nanos, seconds};
 use crate::text::Text;
 use crate::view::mebibytes;
 
 const FORMAT_VERSION: u32 = 1;
-
-/// What the kernel counted for the command and all that it waited for.
-#[derive(Clone, Copy)]
-pub struct Usage {
-    pub wall: Nanos,
-    pub cpu: Nanos,
-    pub peak_resident_bytes: u64,
-}
+/// How many JVMs' heaps the text describes. A build may start hundreds.
+const MOST_HEAPS_SHOWN: usize = 4;
 
 #[derive(Serialize)]
 struct Part {
@@ -48,6 +41,49 @@ struct Pauses {
 struct Jvm {
     name: Text,
     version: Option<Text>,
+    #[serde(serialize_with = "by_id")]
+    collector: Option<Collector>,
+    max_heap_bytes: Option<u64>,
+    live_bytes: Option<u64>,
+    /// Whether no collection of the old generation was counted, so that `live_bytes` has all promoted garbage in it.
+    live_is_upper_bound: Option<bool>,
+    allocated_bytes: Option<u64>,
+}
+
+fn by_id<S: serde::Serializer>(collector: &Option<Collector>, serializer: S) -> Result<S::Ok, S::Error> {
+    collector.map(collector_id).serialize(serializer)
+}
+
+impl Jvm {
+    fn new(jvm: &MeasuredJvm) -> Self {
+        let (last, spaces) = (&jvm.last, jvm.last.spaces.as_deref());
+        Self {
+            name: last.identity.name.clone(),
+            version: last.runtime.as_ref().map(|runtime| runtime.version.clone()),
+            collector: spaces.map(|spaces| spaces.collector),
+            max_heap_bytes: spaces.map(|spaces| spaces.reserved),
+            live_bytes: last.live_bytes,
+            live_is_upper_bound: last.live_bytes.and(spaces).map(|spaces| spaces.steps.of_old() == 0),
+            allocated_bytes: jvm.allocated_bytes(),
+        }
+    }
+
+    fn describe_heap(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some((collector, max)) = self.collector.zip(self.max_heap_bytes) else {
+            return writeln!(f, "  heap         unknown: the JVM's counters cannot be read");
+        };
+        writeln!(f, "  collector    {}", collector.name())?;
+        writeln!(f, "  heap size    {}", mebibytes(max))?;
+        match (self.live_bytes.map(mebibytes), self.live_is_upper_bound) {
+            (None, _) => writeln!(f, "  live data    unknown: no collection was seen")?,
+            (Some(live), Some(true)) => writeln!(f, "  live data    at most {live}, with old garbage not collected")?,
+            (Some(live), _) => writeln!(f, "  live data    about {live}, when the old generation was last collected")?,
+        }
+        match self.allocated_bytes {
+            Some(bytes) => writeln!(f, "  allocation   about {}", mebibytes(bytes)),
+            None => writeln!(f, "  allocation   unknown: the JVM ended too soon, or its memory cannot be read"),
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -60,44 +96,42 @@ pub struct Report {
     peak_resident_bytes: u64,
     cpu: Cpu,
     pauses: Option<Pauses>,
+    #[serde(flatten)]
+    longest_pause: LongestPause,
     jvms: Vec<Jvm>,
 }
 
 impl Report {
-    pub fn new(program: Text, exit_code: u8, usage: Usage, jvms: &[Arc<Snapshot>]) -> Self {
-        // The kernel's figure lacks a JVM that the command left running or did not wait for.
-        let total = usage.cpu.max(jvms.iter().filter_map(|jvm| jvm.process_cpu).sum());
+    pub fn new(program: Text, measurement: &Measurement) -> Self {
+        let total = measurement.cpu();
         let part = |cpu: Nanos| Part {
             seconds: seconds(cpu),
             share: cpu as f64 / total.max(1) as f64,
-            average_cores: cpu as f64 / usage.wall as f64,
+            average_cores: cpu as f64 / measurement.wall as f64,
         };
-        let of_all = |figure: &dyn Fn(&Snapshot) -> Option<u64>| {
-            jvms.iter().map(|jvm| figure(jvm)).sum::<Option<u64>>().filter(|_| !jvms.is_empty())
-        };
-        let component = |pick: fn(Components) -> Nanos| of_all(&|jvm| jvm.components.map(pick));
-        let runtime = component(|parts| parts.gc + parts.jit + parts.vm);
-        let pauses = of_all(&|jvm| Some(jvm.pause_totals()?.0)).zip(of_all(&|jvm| Some(jvm.pause_totals()?.1)));
-        let version = |jvm: &Snapshot| jvm.runtime.as_ref().map(|runtime| runtime.version.clone());
+        let runtime = measurement.component(|parts| parts.gc + parts.jit + parts.vm);
+        let pause_count = measurement.sum(|jvm| Some(jvm.pause_totals()?.0));
+        let pauses = pause_count.zip(measurement.sum(|jvm| Some(jvm.pause_totals()?.1)));
         Self {
             format_version: FORMAT_VERSION,
             program,
-            exit_code,
-            wall_seconds: seconds(usage.wall),
-            peak_resident_bytes: usage.peak_resident_bytes,
+            exit_code: measurement.exit_code(),
+            wall_seconds: seconds(measurement.wall),
+            peak_resident_bytes: measurement.peak_resident_bytes,
             cpu: Cpu {
                 total: Some(part(total)),
-                gc: component(|parts| parts.gc).map(part),
-                jit: component(|parts| parts.jit).map(part),
-                vm: component(|parts| parts.vm).map(part),
+                gc: measurement.component(|parts| parts.gc).map(part),
+                jit: measurement.component(|parts| parts.jit).map(part),
+                vm: measurement.component(|parts| parts.vm).map(part),
                 application: runtime.map(|runtime| part(total.saturating_sub(runtime))),
             },
             pauses: pauses.map(|(count, time)| Pauses {
                 count,
                 seconds: seconds(time),
-                complete: jvms.iter().all(|jvm| !jvm.pauses_incomplete),
+                complete: measurement.jvms.iter().all(|jvm| !jvm.last.pauses_incomplete),
             }),
-            jvms: jvms.iter().map(|jvm| Jvm { name: jvm.identity.name.clone(), version: version(jvm) }).collect(),
+            longest_pause: measurement.longest_pause(),
+            jvms: measurement.jvms.iter().map(Jvm::new).collect(),
         }
     }
 }
@@ -128,6 +162,9 @@ impl fmt::Display for Report {
             Some(Pauses { count, seconds, complete }) => {
                 let caveat = if *complete { "" } else { "; this JVM does not report them all" };
                 writeln!(f, "  pauses       {count}, {seconds:.3} s in all{caveat}")?;
+                if *count > 0 {
+                    writeln!(f, "  longest      {}", self.longest_pause)?;
+                }
             }
             None if self.jvms.is_empty() => {}
             None => writeln!(
@@ -135,6 +172,16 @@ impl fmt::Display for Report {
                 "  pauses       unknown: the JVM's counters cannot be read, or its collector's pauses are not in them"
             )?,
         }
-        writeln!(f, "  peak memory  {} resident", mebibytes(self.peak_resident_bytes))
+        writeln!(f, "  peak memory  {} resident", mebibytes(self.peak_resident_bytes))?;
+        for jvm in self.jvms.iter().take(MOST_HEAPS_SHOWN) {
+            if self.jvms.len() > 1 {
+                writeln!(f, "\n  JVM          {}", jvm.name)?;
+            }
+            jvm.describe_heap(f)?;
+        }
+        if self.jvms.len() > MOST_HEAPS_SHOWN {
+            writeln!(f, "\n  --json has the heaps of all {} JVMs.", self.jvms.len())?;
+        }
+        Ok(())
     }
 }

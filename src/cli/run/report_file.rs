@@ -1,4 +1,4 @@
-//! The file of `run --json`. It is opened first, so that a bad path costs no run, and changed last, so that a command
+//! The file of `--json`. It is opened first, so that a bad path costs no run, and changed last, so that a command
 //! that cannot start costs no earlier report.
 
 use std::fs::{self, File, Metadata};
@@ -8,8 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-
-use super::report::Report;
+use serde::Serialize;
 
 pub struct ReportFile {
     path: PathBuf,
@@ -30,7 +29,7 @@ impl ReportFile {
         Ok(Self { path, file, is_placeholder, is_shared })
     }
 
-    pub fn write(mut self, report: &Report) -> io::Result<()> {
+    pub fn write(mut self, report: &impl Serialize) -> io::Result<()> {
         if !self.is_shared && self.file.metadata()?.is_file() {
             self.file.set_len(0)?;
         }

@@ -20,9 +20,7 @@ impl Forwarder {
     pub fn catch() -> io::Result<Self> {
         // An ignored signal stays ignored for the command to inherit, as under nohup. SIGCHLD must not, or the kernel
         // would discard the exit status.
-        let ignored = Process::myself().and_then(|myself| myself.status()).map_err(io::Error::other)?.sigign;
-        let is_ignored = |signal: i32| ignored & (1 << (signal - 1)) != 0;
-        SignalsInfo::new(PASSED_ON.into_iter().filter(|&signal| !is_ignored(signal)).chain([SIGCHLD])).map(Self)
+        SignalsInfo::new(not_ignored(PASSED_ON)?.chain([SIGCHLD])).map(Self)
     }
 
     /// Passes signals on until `child` has ended. It is left for the caller to reap.
@@ -42,4 +40,10 @@ impl Forwarder {
         }
         Ok(())
     }
+}
+
+/// Those of `signals` that this process does not ignore.
+pub fn not_ignored(signals: impl IntoIterator<Item = i32>) -> io::Result<impl Iterator<Item = i32>> {
+    let ignored = Process::myself().and_then(|myself| myself.status()).map_err(io::Error::other)?.sigign;
+    Ok(signals.into_iter().filter(move |signal| ignored & (1 << (signal - 1)) == 0))
 }

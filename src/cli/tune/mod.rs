@@ -1,11 +1,202 @@
-//! `jvmtap tune`.
+//! `jvmtap tune`: runs a job with several heaps and collectors, and says which cost least.
 
-#[derive(clap::Args)]
+mod comparison;
+mod configuration;
+mod failure;
+mod gc_log;
+mod heaps;
+mod input;
+mod job;
+mod json;
+mod output;
+mod plot;
+mod sweep;
+mod text;
+mod trial;
+mod watchdog;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, value_parser};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use procfs::{Current, Meminfo};
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGQUIT};
+
+use self::comparison::Comparison;
+use self::configuration::COLLECTORS;
+use self::input::Input;
+use self::job::Job;
+use self::sweep::Sweep;
+use self::text::Results;
+use self::watchdog::Limit;
+use super::run::measurement::{collector_id, program_name};
+use super::run::report_file::ReportFile;
+use super::run::signals::not_ignored;
+use crate::config::{self, Settings};
+use crate::environment::Environment;
+use crate::model::Nanos;
+use crate::model::spaces::Collector;
+use crate::stop::{self, STOP_SIGNALS, Stop};
+use crate::target::launch::Launch;
+use crate::view::mebibytes;
+use crate::{clock, size};
+
+const REDRAW_PACE: Duration = Duration::from_millis(500);
+
+#[derive(Args)]
 pub struct Arguments {
+    /// The heap sizes to try, written as for -Xmx. Without this, a first run finds the live data, and four sizes follow from it
+    #[arg(long, value_name = "SIZE", value_delimiter = ',', value_parser = size::parse_heap)]
+    heaps: Vec<u64>,
+    /// The collectors to try. Without this, all that the JDK has
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = collector_parser())]
+    collectors: Vec<Collector>,
+    /// How often to run each configuration
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = value_parser!(u16).range(1..=1000))]
+    repeat: u16,
+    /// Recommend only a configuration that never paused for longer
+    #[arg(long, value_name = "DUR", value_parser = config::duration)]
+    max_pause: Option<Duration>,
+    /// End a run after this long. Without this, a run is ended if it thrashes, or takes ten times as long as the fastest
+    #[arg(long, value_name = "DUR", value_parser = config::interval)]
+    timeout: Option<Duration>,
+    /// Also write the results to this file, as JSON
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// The job, after --: java and its arguments, or a script that starts it. It must do the same work each time, and end
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
     #[command(flatten)]
-    settings: crate::config::Settings,
+    settings: Settings,
 }
 
-pub fn run(_: Arguments, _: &crate::environment::Environment) -> anyhow::Result<()> {
-    anyhow::bail!("not built yet")
+fn collector_parser() -> impl TypedValueParser<Value = Collector> {
+    let collectors = COLLECTORS.map(|(collector, _)| collector);
+    PossibleValuesParser::new(collectors.map(collector_id)).try_map(move |name| {
+        collectors.into_iter().find(|&one| collector_id(one).eq_ignore_ascii_case(&name)).ok_or("no such collector")
+    })
+}
+
+pub fn run(arguments: Arguments, environment: &Environment) -> anyhow::Result<()> {
+    // Before the signals are caught, so that Ctrl-C ends a wait for input.
+    let input = Input::take(note)?;
+    let (interrupt, signal) = catch_signals()?;
+    let job = Job { command: &arguments.command, environment, settings: &arguments.settings, input, interrupt };
+    let outcome = tune(&arguments, &job);
+    if let Some(signal) = signal.get() {
+        note(&outcome.map_or_else(|error| format!("{error:#}"), |()| "interrupted".to_owned()));
+        std::process::exit(128 + signal);
+    }
+    outcome
+}
+
+fn tune(arguments: &Arguments, job: &Job) -> anyhow::Result<()> {
+    let json = arguments.json.clone().map(ReportFile::open).transpose()?;
+    let timeout = arguments.timeout.map(clock::nanos);
+    warn_of_fixed_young_generation(job);
+    let heaps = if arguments.heaps.is_empty() { choose_heaps(job, timeout)? } else { arguments.heaps.clone() };
+    let all_collectors = COLLECTORS.map(|(collector, _)| collector);
+    let collectors = if arguments.collectors.is_empty() { &all_collectors[..] } else { &arguments.collectors };
+
+    let mut sweep = Sweep::new(collectors, &heaps, timeout);
+    let swept = sweep.run(job, arguments.repeat, &progress_bar("{bar:30} {pos}/{len} runs, {elapsed}: {msg}")?);
+    if sweep.rows.iter().all(|row| row.runs.is_empty() && row.failure.is_none()) {
+        return swept;
+    }
+    if arguments.collectors.is_empty() {
+        for collector in sweep.drop_missing_collectors() {
+            note(&format!("this JDK lacks {}, so it is left out", collector.name()));
+        }
+    }
+
+    let Sweep { rows, feature_release, .. } = &sweep;
+    let comparison = Comparison::new(rows, arguments.max_pause.map(clock::nanos));
+    // Both are tried before either's error is returned, so that one bad stream does not lose the runs.
+    let shown =
+        write!(io::stdout(), "{}", Results { rows, comparison: &comparison, feature_release: *feature_release });
+    let interrupted = job.interrupt.is_set();
+    let report = json::Report::new(program_name(job.command), rows, &comparison, *feature_release, interrupted);
+    json.map(|file| file.write(&report)).transpose().context("cannot write the JSON report")?;
+    swept?;
+    ensure!(interrupted || !comparison.summaries.is_empty(), "the job failed in every configuration");
+    Ok(shown?)
+}
+
+/// Runs the job once to find its live data.
+fn choose_heaps(job: &Job, timeout: Option<Nanos>) -> anyhow::Result<Vec<u64>> {
+    let limit = timeout.map_or(Limit::Automatic { fastest: None }, Limit::Timeout);
+    let progress = progress_bar("finding the job's live data, {elapsed}")?;
+    let trial = job.run(&heaps::survey_options(), None, limit)?.context("interrupted")?;
+    drop(progress);
+    if let Some(failure) = trial.failure() {
+        let lines = if failure.needs_output() { trial.output.last_lines() } else { Vec::new() };
+        let output: String = lines.iter().map(|line| format!("\n  | {line}")).collect();
+        bail!(
+            "the first run, which finds the live data, failed: {failure}{output}\nMake the command work, or give --heaps"
+        );
+    }
+    let jvms = || trial.measurement.jvms.iter();
+    let is_unread = jvms().any(|jvm| jvm.last.spaces.is_none());
+    ensure!(
+        !is_unread,
+        "the live data is unknown without the JVM's counters; remove -XX:-UsePerfData, or give --heaps"
+    );
+    let live = jvms().filter_map(|jvm| jvm.peak_retained_bytes).max();
+    let available = Meminfo::current().ok().and_then(|memory| memory.mem_available);
+    let memory = jvms().filter_map(|jvm| jvm.last.cgroup.memory_limit_bytes).chain(available).min();
+    let heaps = heaps::around(live, memory);
+    let found = live.map_or("no collection was seen".to_owned(), |live| format!("up to {} is live", mebibytes(live)));
+    ensure!(!heaps.is_empty(), "{found}, and there is not the memory for a heap well above that; give --heaps");
+    let sizes: Vec<_> = heaps.iter().map(|&heap| size::as_flag_value(heap)).collect();
+    note(&format!("{found}; trying --heaps {}", sizes.join(",")));
+    Ok(heaps)
+}
+
+/// No later option can unset it, and the user may have meant it.
+fn warn_of_fixed_young_generation(job: &Job) {
+    let arguments: Vec<String> = job.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+    let variable = |name: &str| job.environment.hidden().get(&OsString::from(name))?.to_str();
+    // A pipe, such as `@<(...)`, would be used up.
+    let file = |path: &str| {
+        std::fs::metadata(path).ok().filter(|file| file.is_file()).and_then(|_| std::fs::read_to_string(path).ok())
+    };
+    if let Some(young) = Launch::parse(&arguments, variable, file).young_size() {
+        note(&format!(
+            "the command fixes the young generation at {} for every heap; remove -Xmn, NewSize and MaxNewSize to let it follow the heap",
+            size::as_flag_value(young)
+        ));
+    }
+}
+
+/// A flag that the signals to stop set, and the first such signal. The job is in a process group of its own, so the
+/// terminal's signals reach it only this way.
+fn catch_signals() -> io::Result<(Stop, Arc<OnceLock<i32>>)> {
+    let (interrupt, first) = (Stop::default(), Arc::new(OnceLock::new()));
+    let caught = (interrupt.clone(), first.clone());
+    // If SIGCHLD were left ignored, the kernel would discard the job's exit status.
+    let signals: Vec<_> = not_ignored([SIGHUP, SIGQUIT])?.chain(STOP_SIGNALS).chain([SIGCHLD]).collect();
+    stop::on_signals(&signals, move |signal| {
+        if signal != SIGCHLD {
+            first.get_or_init(|| signal);
+            interrupt.set();
+        }
+    })?;
+    Ok(caught)
+}
+
+/// It is drawn only on a terminal, and cleared when it is dropped.
+fn progress_bar(template: &str) -> anyhow::Result<ProgressBar> {
+    let bar = ProgressBar::new(0).with_style(ProgressStyle::with_template(template)?);
+    bar.enable_steady_tick(REDRAW_PACE);
+    Ok(bar.with_finish(ProgressFinish::AndClear))
+}
+
+fn note(text: &str) {
+    writeln!(io::stderr(), "jvmtap: {text}").ok();
 }

@@ -1,0 +1,92 @@
+//! A collector and a heap size, and the JVM options that choose them.
+
+use std::fmt;
+
+use crate::model::spaces::Collector;
+use crate::size;
+
+/// The collectors that can be tried, each with its flag.
+pub const COLLECTORS: [(Collector, &str); 5] = [
+    (Collector::Serial, "UseSerialGC"),
+    (Collector::Parallel, "UseParallelGC"),
+    (Collector::G1, "UseG1GC"),
+    (Collector::Zgc, "UseZGC"),
+    (Collector::Shenandoah, "UseShenandoahGC"),
+];
+/// The flags of collectors that are never tried. The command may still have them.
+const OTHER_COLLECTOR_FLAGS: [&str; 3] = ["UseConcMarkSweepGC", "UseParNewGC", "UseEpsilonGC"];
+/// The first JDK in which ZGC and Shenandoah are not experimental.
+const FIRST_WITHOUT_UNLOCK: u32 = 15;
+const UNLOCK: &str = "-XX:+UnlockExperimentalVMOptions";
+/// HotSpot rounds a heap's size up to a power of two, at most this one: G1's largest default region.
+const LARGEST_ALIGNMENT_BITS: u32 = 25;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Configuration {
+    pub collector: Collector,
+    pub heap: u64,
+}
+
+impl Configuration {
+    /// Options that overrule the command's own, if they come after them.
+    pub fn overrides(self) -> Vec<String> {
+        let heap = size::as_flag_value(self.heap);
+        let sizes = [format!("-Xms{heap}"), format!("-Xmx{heap}"), format!("-XX:SoftMaxHeapSize={heap}")];
+        [only(self.collector), sizes.into()].concat()
+    }
+
+    /// The flags for a user of this JDK release to set.
+    pub fn flags(self, feature_release: Option<u32>) -> String {
+        let is_locked = matches!(self.collector, Collector::Zgc | Collector::Shenandoah)
+            && feature_release.is_none_or(|release| release < FIRST_WITHOUT_UNLOCK);
+        let unlock = if is_locked { format!("{UNLOCK} ") } else { String::new() };
+        let flag = COLLECTORS.iter().find(|(collector, _)| *collector == self.collector).map_or("", |(_, flag)| flag);
+        let heap = size::as_flag_value(self.heap);
+        format!("{unlock}-XX:+{flag} -Xms{heap} -Xmx{heap}")
+    }
+
+    /// Whether a JVM that was asked for this heap would make one of `actual` bytes.
+    pub fn has_heap(self, actual: u64) -> bool {
+        (0..=LARGEST_ALIGNMENT_BITS).any(|bits| self.heap.checked_next_multiple_of(1 << bits) == Some(actual))
+    }
+}
+
+impl fmt::Display for Configuration {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} at {}", self.collector.name(), size::as_flag_value(self.heap))
+    }
+}
+
+/// Options that switch one collector on and every other off, since HotSpot refuses to start with two.
+pub fn only(chosen: Collector) -> Vec<String> {
+    let switch = |(collector, flag)| format!("-XX:{}{flag}", if collector == chosen { '+' } else { '-' });
+    let mut options = vec![UNLOCK.to_owned()];
+    options.extend(COLLECTORS.map(switch));
+    options.extend(OTHER_COLLECTOR_FLAGS.map(|flag| format!("-XX:-{flag}")));
+    // On JDK 8 this flag alone chooses Parallel, which needs it to compact in parallel.
+    if chosen != Collector::Parallel {
+        options.push("-XX:-UseParallelOldGC".to_owned());
+    }
+    options
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::size::MIB;
+
+    #[test]
+    fn a_heap_may_be_rounded_up_and_nothing_else() {
+        let asked = Configuration { collector: Collector::G1, heap: 65 * MIB };
+        assert_eq!([65, 66, 96].map(|actual| asked.has_heap(actual * MIB)), [true; 3]);
+        assert_eq!([64, 67, 128].map(|actual| asked.has_heap(actual * MIB)), [false; 3]);
+    }
+
+    #[test]
+    fn the_flags_unlock_a_collector_unless_the_jdk_is_known_not_to_need_it() {
+        let flags = |collector, release| Configuration { collector, heap: 1024 * MIB }.flags(release);
+        assert_eq!(flags(Collector::Zgc, Some(17)), "-XX:+UseZGC -Xms1g -Xmx1g");
+        assert!(flags(Collector::Zgc, Some(11)).starts_with(UNLOCK) && flags(Collector::Zgc, None).starts_with(UNLOCK));
+        assert_eq!(flags(Collector::G1, Some(11)), "-XX:+UseG1GC -Xms1g -Xmx1g");
+    }
+}

@@ -1,0 +1,43 @@
+//! Chooses heap sizes from a job's live data.
+
+use super::configuration;
+use crate::model::spaces::Collector;
+use crate::size::MIB;
+
+/// The heaps to try, in tenths of the live data.
+const FACTORS_IN_TENTHS: [u64; 4] = [15, 20, 30, 50];
+/// Less live data counts as this much, since the concurrent collectors barely start in a smaller heap.
+const LEAST_LIVE: u64 = 16 * MIB;
+/// The most of the available memory that a chosen heap takes.
+const MOST_OF_MEMORY_PERCENT: u64 = 75;
+/// Sizes are rounded up to this many binary digits, which adds at most an eighth.
+const SIGNIFICANT_BITS: u32 = 4;
+
+/// Options for the run that finds the live data. Serial starts with a small heap and grows it only after a full
+/// collection, to leave a quarter free. So what it retains is at most a third more than what is live.
+pub fn survey_options() -> Vec<String> {
+    let growth = ["-Xms8m", "-XX:MinHeapFreeRatio=25", "-XX:MaxHeapFreeRatio=70"].map(str::to_owned);
+    [configuration::only(Collector::Serial), growth.into()].concat()
+}
+
+/// From the smallest. Those that `memory` cannot hold are left out.
+pub fn around(live: Option<u64>, memory: Option<u64>) -> Vec<u64> {
+    let live = live.unwrap_or(0).max(LEAST_LIVE);
+    let fits = |heap: &u64| memory.is_none_or(|memory| *heap <= memory / 100 * MOST_OF_MEMORY_PERCENT);
+    FACTORS_IN_TENTHS.into_iter().map(|tenths| round_up(live / 10 * tenths)).filter(fits).collect()
+}
+
+fn round_up(bytes: u64) -> u64 {
+    bytes.next_multiple_of(1 << (bytes.ilog2() + 1 - SIGNIFICANT_BITS))
+}
+
+#[test]
+fn heaps_are_round_multiples_of_the_live_data_that_fit_in_memory() {
+    let chosen = |live: Option<u64>, memory: Option<u64>| -> Vec<u64> {
+        around(live.map(|mib| mib * MIB), memory.map(|mib| mib * MIB)).iter().map(|heap| heap / MIB).collect()
+    };
+    assert_eq!(chosen(Some(130), None), [208, 288, 416, 704]);
+    assert_eq!(chosen(Some(130), Some(512)), [208, 288]);
+    assert_eq!(chosen(Some(1), None), [24, 32, 48, 80]);
+    assert_eq!(chosen(None, None), chosen(Some(1), None));
+}

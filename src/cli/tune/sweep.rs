@@ -1,0 +1,90 @@
+//! Runs the configurations in turns, so that a change in the machine's load falls on all of them alike.
+
+use std::cmp::Reverse;
+
+use indicatif::ProgressBar;
+
+use super::comparison::Row;
+use super::configuration::Configuration;
+use super::failure::Failure;
+use super::job::Job;
+use super::watchdog::Limit;
+use crate::model::Nanos;
+use crate::model::spaces::Collector;
+
+pub struct Sweep {
+    /// By collector, and then by heap.
+    pub rows: Vec<Row>,
+    pub feature_release: Option<u32>,
+    timeout: Option<Nanos>,
+}
+
+impl Sweep {
+    /// Values that are given twice are tried once.
+    pub fn new(collectors: &[Collector], heaps: &[u64], timeout: Option<Nanos>) -> Self {
+        let mut heaps = heaps.to_vec();
+        heaps.sort_unstable();
+        let mut rows = Vec::<Row>::new();
+        for &collector in collectors {
+            for configuration in heaps.iter().map(|&heap| Configuration { collector, heap }) {
+                if rows.iter().all(|row| row.configuration != configuration) {
+                    rows.push(Row::new(configuration));
+                }
+            }
+        }
+        Self { rows, feature_release: None, timeout }
+    }
+
+    /// Returns early if the user interrupts it. After an error too, the rows hold the runs so far.
+    pub fn run(&mut self, job: &Job, repeat: u16, progress: &ProgressBar) -> anyhow::Result<()> {
+        // The largest heaps come first. They are the likeliest to work, and so set the time limit for the rest.
+        let mut order: Vec<usize> = (0..self.rows.len()).collect();
+        order.sort_by_key(|&index| Reverse(self.rows[index].configuration.heap));
+        for index in (0..repeat).flat_map(|_| order.iter().copied()) {
+            if self.rows[index].failure.is_some() {
+                continue;
+            }
+            let configuration = self.rows[index].configuration;
+            progress.set_length(progress.position() + self.runs_left(repeat));
+            progress.set_message(configuration.to_string());
+            let Some(trial) = job.run(&configuration.overrides(), Some(configuration), self.limit())? else { break };
+            progress.inc(1);
+            self.feature_release = self.feature_release.or(trial.feature_release());
+            match trial.judge(configuration) {
+                Ok(run) => self.rows[index].runs.push(run),
+                Err(Failure::NoSuchCollector) => self.rule_out(configuration.collector),
+                Err(failure) => {
+                    if failure.needs_output() {
+                        self.rows[index].last_output = trial.output.last_lines();
+                    }
+                    self.rows[index].failure = Some(failure);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes out the rows of the collectors that the JDK lacks, and returns those collectors.
+    pub fn drop_missing_collectors(&mut self) -> Vec<Collector> {
+        let missing = self.rows.extract_if(.., |row| row.failure == Some(Failure::NoSuchCollector));
+        let mut collectors: Vec<_> = missing.map(|row| row.configuration.collector).collect();
+        collectors.dedup();
+        collectors
+    }
+
+    fn rule_out(&mut self, collector: Collector) {
+        for row in self.rows.iter_mut().filter(|row| row.configuration.collector == collector) {
+            row.failure = Some(Failure::NoSuchCollector);
+        }
+    }
+
+    fn runs_left(&self, repeat: u16) -> u64 {
+        let working = self.rows.iter().filter(|row| row.failure.is_none());
+        working.map(|row| u64::from(repeat) - row.runs.len() as u64).sum()
+    }
+
+    fn limit(&self) -> Limit {
+        let fastest = self.rows.iter().flat_map(|row| &row.runs).map(|run| run.wall).min();
+        self.timeout.map_or(Limit::Automatic { fastest }, Limit::Timeout)
+    }
+}

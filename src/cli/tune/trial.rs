@@ -1,0 +1,114 @@
+//! Judges one run: whether it counts, and with which figures.
+
+use std::os::unix::process::ExitStatusExt;
+
+use signal_hook::consts::SIGKILL;
+
+use super::configuration::Configuration;
+use super::failure::Failure;
+use super::gc_log::Logged;
+use super::output::Output;
+use crate::cli::run::measurement::{LongestPause, Measurement};
+use crate::model::Nanos;
+use crate::model::snapshot::Snapshot;
+use crate::model::spaces::Collector;
+
+/// All that one run left.
+pub struct Trial {
+    pub measurement: Measurement,
+    pub logs: Vec<Logged>,
+    pub output: Output,
+    /// Why jvmtap ended it, if it did.
+    pub stopped: Option<Failure>,
+}
+
+/// The figures of a run that counts.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Run {
+    pub cpu: Nanos,
+    pub gc: Option<Nanos>,
+    pub wall: Nanos,
+    pub longest_pause: LongestPause,
+    pub peak_resident_bytes: u64,
+    /// Whether a JVM was seen to have the collector and the heap that were asked for.
+    pub is_verified: bool,
+}
+
+impl Trial {
+    /// Why the job did not do its work, if it did not.
+    pub fn failure(&self) -> Option<Failure> {
+        let status = self.measurement.status;
+        let of_status = match (status.code(), status.signal()) {
+            (Some(0), _) => (self.measurement.jvms.is_empty() && self.logs.is_empty()).then_some(Failure::NoJvm),
+            _ if self.output.refuses_collector() => Some(Failure::NoSuchCollector),
+            (Some(code), _) => Some(Failure::Status(code)),
+            (None, Some(SIGKILL)) => Some(Failure::Killed),
+            (None, signal) => signal.map(Failure::Signal),
+        };
+        // A script may end well although its JVM did not.
+        self.output.out_of_memory.clone().map(Failure::OutOfMemory).or(self.stopped.clone()).or(of_status)
+    }
+
+    pub fn judge(&self, asked: Configuration) -> Result<Run, Failure> {
+        let Measurement { wall, peak_resident_bytes, ref jvms, .. } = self.measurement;
+        let in_counters = jvms.iter().find_map(|jvm| mismatch(asked, &jvm.last));
+        let in_logs = || self.logs.iter().find_map(|log| compare(asked, log.collector?, log.heap));
+        if let Some(failure) = in_counters.or_else(in_logs).or_else(|| self.failure()) {
+            return Err(failure);
+        }
+        Ok(Run {
+            cpu: self.measurement.cpu(),
+            gc: self.measurement.component(|parts| parts.gc),
+            wall,
+            longest_pause: self.longest_pause(),
+            peak_resident_bytes,
+            is_verified: jvms.iter().any(|jvm| jvm.last.spaces.is_some())
+                || self.logs.iter().any(|log| log.collector.is_some() && log.heap.is_some()),
+        })
+    }
+
+    /// Such as 11 or 25, and 1 for JDK 8.
+    pub fn feature_release(&self) -> Option<u32> {
+        let runtime = self.measurement.jvms.iter().find_map(|jvm| jvm.last.runtime.as_ref())?;
+        runtime.version.split(['.', '+', '-']).next()?.parse().ok()
+    }
+
+    /// From the logs if every JVM wrote one, and else from the counters too.
+    fn longest_pause(&self) -> LongestPause {
+        let logs = || self.logs.iter().filter(|log| log.collector.is_some());
+        let has_log = |jvm: &Snapshot| logs().any(|log| log.pid == jvm.identity.inner_pid());
+        let logged = logs().map(|log| LongestPause::exactly(log.longest_pause)).reduce(LongestPause::max);
+        match logged {
+            Some(logged) if self.measurement.jvms.iter().all(|jvm| has_log(&jvm.last)) => logged,
+            Some(logged) => logged.max(self.measurement.longest_pause()),
+            None => self.measurement.longest_pause(),
+        }
+    }
+}
+
+/// How a JVM's counters differ from what was `asked`, if they do.
+pub fn mismatch(asked: Configuration, jvm: &Snapshot) -> Option<Failure> {
+    let spaces = jvm.spaces.as_ref()?;
+    compare(asked, spaces.collector, Some(spaces.reserved))
+}
+
+fn compare(asked: Configuration, collector: Collector, heap: Option<u64>) -> Option<Failure> {
+    let other_heap = heap.filter(|&heap| !asked.has_heap(heap));
+    if collector == asked.collector {
+        return other_heap.map(Failure::OtherHeap);
+    }
+    // JDK 8 takes the heap, passes over a flag that it does not know, and falls back to its default.
+    let has_fallen_back = other_heap.is_none()
+        && matches!(asked.collector, Collector::Zgc | Collector::Shenandoah)
+        && matches!(collector, Collector::Serial | Collector::Parallel);
+    Some(if has_fallen_back { Failure::NoSuchCollector } else { Failure::OtherCollector(collector) })
+}
+
+#[test]
+fn a_jvm_that_differs_from_what_was_asked_fails_with_the_cause() {
+    let asked = Configuration { collector: Collector::Zgc, heap: 64 << 20 };
+    assert_eq!(compare(asked, Collector::Zgc, Some(64 << 20)), None);
+    assert_eq!(compare(asked, Collector::Zgc, Some(1 << 30)), Some(Failure::OtherHeap(1 << 30)));
+    assert_eq!(compare(asked, Collector::Parallel, Some(64 << 20)), Some(Failure::NoSuchCollector));
+    assert_eq!(compare(asked, Collector::Parallel, Some(1 << 30)), Some(Failure::OtherCollector(Collector::Parallel)));
+}
