@@ -3,6 +3,7 @@
 #[cfg(not(target_os = "linux"))]
 compile_error!("jvmtap reads /proc, and runs on Linux only");
 
+mod advice;
 mod attach;
 mod cli;
 mod clock;

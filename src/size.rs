@@ -30,6 +30,15 @@ pub fn as_flag_value(bytes: u64) -> String {
     format!("{}{unit}", bytes >> bits)
 }
 
+/// For a sentence: in whole MiB, or from 10 GiB in GiB with one decimal.
+pub fn for_people(bytes: f64) -> String {
+    if bytes < (10 * GIB) as f64 {
+        format!("{:.0} MiB", bytes / MIB as f64)
+    } else {
+        format!("{:.1} GiB", bytes / GIB as f64)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

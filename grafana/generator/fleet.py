@@ -6,6 +6,7 @@ from grafana_foundation_sdk.models.dashboard import DynamicConfigValue
 
 from parts import (
     ANY_JVM,
+    BYTES,
     CORES,
     COUNT,
     HIGH_SHARE,
@@ -25,12 +26,15 @@ from queries import IN_PODS, Jvms
 JVMS = Jvms(f'{IN_PODS}, jvm=~"$jvm", pid!=""')
 LATELY = JVMS.over("[5m]")
 IDENTITY = ["jvm", "namespace", "pod", "container", "instance", "pid"]
+# A quarter of a heap can go if live data fills less than this part of it, and GC would take less than this many more cores.
+ROOMY = 0.35
+CHEAP_CORES = 0.01
 
 
 def dashboard() -> Dashboard:
     board = page("jvmtap-fleet", "jvmtap / Fleet", "Which JVMs spend most CPU on garbage collection.")
     board.with_variable(any_of("jvm", "JVM", f"{ANY_JVM}{{{IN_PODS}}}", everything=".+"))
-    for add in (totals, rankings, health):
+    for add in (totals, rankings, sizing, health):
         add(board)
     return board
 
@@ -94,11 +98,50 @@ def rankings(board: Dashboard) -> None:
             ("Stopped", YES_OR_NO, JVMS.series("jvm_stopped")),
         ],
     )
-    costliest_first = common.TableSortByFieldState().display_name("GC CPU").desc(True)
-    board.with_panel(linked(every_jvm).sort_by([costliest_first]).height(10))
+    board.with_panel(linked(every_jvm).sort_by([highest_first("GC CPU")]).height(10))
     board.with_panel(top("Time paused", "The part of the time spent in GC pauses.", SHARE, JVMS.top(Jvms.paused)))
     held_back = "Time held back by a CPU limit, added up over CPUs."
     board.with_panel(top("Throttling", held_back, SECONDS_PER_SECOND, JVMS.top(Jvms.throttled)))
+
+
+def sizing(board: Dashboard) -> None:
+    board.with_row(Row("Heap size"))
+    now, heap = JVMS.forecast_baseline(), JVMS.max_heap()
+    how = (
+        "These are estimates, for JVMs under steady load. `jvmtap advise PID` gives the flags and the container limit."
+    )
+    saved = f"({now} - {JVMS.forecast('2')})"
+    more = listing(
+        "Where more memory would save most CPU",
+        f"GC CPU with twice the heap, and the range in which it is likely to lie. {how}",
+        IDENTITY,
+        [
+            ("CPU saved", CORES, saved),
+            ("CPU saved for each GiB", CORES, f"{saved} / ({heap} / 2^30)"),
+            ("Heap to add", BYTES, f"{heap} and {saved}"),
+            ("GC CPU now", CORES, f"{now} and {saved}"),
+            ("Then, from", CORES, JVMS.forecast("2", "low_")),
+            ("Then, up to", CORES, JVMS.forecast("2", "high_")),
+        ],
+    )
+    board.with_panel(linked(more).sort_by([highest_first("CPU saved")]))
+
+    added, live = f"({JVMS.forecast('0.75')} - {now})", JVMS.series("jvm_heap_live_bytes")
+    can_shrink = f"({added} < {CHEAP_CORES} and {live} / {heap} < {ROOMY})"
+    less = listing(
+        "Where memory could be given back",
+        f"JVMs whose live data is under {ROOMY:.0%} of the heap, and whose GC would take under {CHEAP_CORES} more cores "
+        f"with a quarter less heap. Look at it under peak load. {how}",
+        IDENTITY,
+        [
+            ("Heap to give back", BYTES, f"{heap} / 4 and {can_shrink}"),
+            ("Heap", BYTES, f"{heap} and {can_shrink}"),
+            ("Live data", BYTES, f"{live} and {can_shrink}"),
+            ("GC CPU now", CORES, f"{now} and {can_shrink}"),
+            ("Then, up to", CORES, f"{JVMS.forecast('0.75', 'high_')} and {can_shrink}"),
+        ],
+    )
+    board.with_panel(linked(less).sort_by([highest_first("Heap to give back")]).no_value("none"))
 
 
 def health(board: Dashboard) -> None:
@@ -117,6 +160,10 @@ def health(board: Dashboard) -> None:
 def top(title: str, description: str, unit: str, query: str) -> timeseries.Panel:
     description += " The ten JVMs that are highest over the whole time range."
     return graph(f"{title}, top 10", description, unit, {"{{jvm}} {{pod}} {{instance}} pid {{pid}}": query})
+
+
+def highest_first(column: str) -> common.TableSortByFieldState:
+    return common.TableSortByFieldState().display_name(column).desc(True)
 
 
 def linked(panel: table.Panel) -> table.Panel:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 # The pools that hold long-lived objects, as in helm/jvmtap/files/rules.yaml.
 OLD_POOLS = 'pool=~".* Old Gen|Tenured Gen|ZHeap|ZGC Old Generation|Shenandoah"'
+HEAP = 'area="heap"'
 # ".*", the value of "All", also matches series that lack these labels, as they do outside Kubernetes.
 IN_PODS = 'namespace=~"$namespace", pod=~"$pod"'
 # Constant while one jvmtap watches one JVM.
@@ -86,6 +87,17 @@ class Jvms:
 
     def direct_memory_share(self) -> str:
         return f"{self.direct_buffers()} / ignoring (pool) ({self.series('jvm_direct_memory_max_bytes')} > 0)"
+
+    def max_heap(self) -> str:
+        return f"max without (area) ({self.series('jvm_memory_max_bytes', HEAP)})"
+
+    def forecast(self, heap_factor: str, figure: str = "") -> str:
+        """GC CPU at a multiple of the heap. `figure` is "low_" or "high_" for an end of its range."""
+        series = self.series(f"jvm_gc_cpu_forecast_{figure}cores", f'heap_factor="{heap_factor}"')
+        return f"max without (heap_factor) ({series})"
+
+    def forecast_baseline(self) -> str:
+        return self.series("jvm_gc_cpu_forecast_baseline_cores")
 
     def headroom_now(self) -> str:
         return self._headroom(self.series("jvm_memory_pool_used_bytes", OLD_POOLS))

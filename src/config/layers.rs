@@ -40,7 +40,8 @@ fn settings() -> Command {
 }
 
 pub fn ignoring_case(command: Command) -> Command {
-    command.mut_args(|arg| arg.ignore_case(true)).mut_subcommands(ignoring_case)
+    let ignore_case = |arg: Arg| if arg.get_action().takes_values() { arg.ignore_case(true) } else { arg };
+    command.mut_args(ignore_case).mut_subcommands(ignoring_case)
 }
 
 fn setting(key: &str) -> Option<Arg> {

@@ -46,13 +46,31 @@ pub fn is_whole_collection(label: &str) -> bool {
     !label.starts_with("ZGC") && !matches!(label, "G1 Concurrent GC" | "CMS Mark Pauses" | "Shenandoah Pauses")
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum PauseKind {
+    Young,
+    Full,
+    /// A step in a concurrent cycle of G1's or CMS's old generation.
+    Marking,
+    Other,
+}
+
+pub fn kind(label: &str) -> PauseKind {
+    match label {
+        "Copy" | "PS Scavenge" | "ParNew" | "G1 Young Generation" => PauseKind::Young,
+        "MarkSweepCompact" | "PS MarkSweep" | "CMS Pauses" | "G1 Old Generation" => PauseKind::Full,
+        "G1 Concurrent GC" | "CMS Mark Pauses" => PauseKind::Marking,
+        _ => PauseKind::Other,
+    }
+}
+
 /// What the JVM's notifications call a pause with this label.
 pub fn action(label: &str) -> &'static str {
-    match label {
-        "Copy" | "PS Scavenge" | "ParNew" | "G1 Young Generation" => "end of minor GC",
-        "MarkSweepCompact" | "PS MarkSweep" | "CMS Pauses" | "G1 Old Generation" => "end of major GC",
-        "G1 Concurrent GC" | "CMS Mark Pauses" => "end of concurrent GC pause",
-        _ => "end of GC pause",
+    match kind(label) {
+        PauseKind::Young => "end of minor GC",
+        PauseKind::Full => "end of major GC",
+        PauseKind::Marking => "end of concurrent GC pause",
+        PauseKind::Other => "end of GC pause",
     }
 }
 

@@ -36,6 +36,27 @@ pub struct CgroupFigures {
     pub unreclaimable_bytes: Option<u64>,
 }
 
+/// The collector's threads.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct GcThreads {
+    /// The CPU of the workers of concurrent cycles.
+    pub concurrent_cpu: Nanos,
+    /// The CPU of the threads that are no workers, such as G1's refinement.
+    pub service_cpu: Nanos,
+    /// How many workers have started, of pauses and of concurrent cycles.
+    pub pause_workers: usize,
+    pub concurrent_workers: usize,
+}
+
+/// What a JVM's options leave to its defaults. Each is false where the options are not all known.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct HeapOptions {
+    pub default_collector: bool,
+    pub default_max_heap: bool,
+    /// Whether the young generation has a size of its own, which does not follow the heap's.
+    pub fixed_young: bool,
+}
+
 /// One collector's entry in the counters file. Times of entry and exit are on the monotonic clock.
 #[derive(Clone, Debug, Default)]
 pub struct CollectorCounters {

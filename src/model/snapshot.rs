@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Nanos;
+use super::advice::Advice;
 use super::components::Components;
 use super::fact::Polling;
 use super::histogram::Histogram;
 use super::identity::Identity;
 use super::memory::{BufferPool, MemoryArea};
 use super::ranking::Source;
-use super::reading::{Activity, CgroupFigures, CollectorTotals, ProcessFigures, RuntimeInfo, Safepoints, WarmUpWork};
+use super::reading::{Activity, CgroupFigures, CollectorTotals, GcThreads, HeapOptions, ProcessFigures, RuntimeInfo, Safepoints, WarmUpWork};
 use super::spaces::Spaces;
 use super::status::Status;
 use super::threads::java_threads::Deadlocked;
@@ -26,6 +27,7 @@ pub struct Snapshot {
     pub process_cpu: Option<Nanos>,
     pub gc_cpu: Option<(Nanos, GcCpuSource)>,
     pub components: Option<Components>,
+    pub gc_threads: Option<GcThreads>,
     /// By `gc` label.
     pub pauses: Vec<(&'static str, Histogram)>,
     /// Whether the source of `pauses` is blind to some.
@@ -42,7 +44,10 @@ pub struct Snapshot {
     pub heap: Option<Arc<MemoryArea>>,
     /// The collector, and the spaces as its counters have them.
     pub spaces: Option<Box<Spaces>>,
+    pub heap_options: HeapOptions,
     pub live_bytes: Option<u64>,
+    /// How many collections of the old generation have set `live_bytes`. With none, it includes garbage.
+    pub live_readings: u64,
     /// Since jvmtap started.
     pub allocated_bytes: Option<u64>,
     /// Collections by HotSpot's name for their cause.
@@ -55,6 +60,8 @@ pub struct Snapshot {
     pub warming_up: Option<bool>,
     pub polling: Polling,
     pub overhead: Overhead,
+    /// From the JVM's recent history. The core leaves it to the observer.
+    pub advice: Option<Arc<Advice>>,
 }
 
 impl Snapshot {

@@ -10,6 +10,12 @@ const LEAST_ROOM: u64 = 4 << 20;
 const SHENANDOAH_USABLE_PERCENT: u64 = 90;
 /// How long after G1 has had to collect fully its heap counts as full.
 const AFTER_G1_FULL_COLLECTION: Nanos = 3 * SECOND;
+/// Remark and Cleanup; or for CMS, its two marking pauses.
+const PAUSES_PER_MARKING: u64 = 2;
+pub const ZGC_PAUSES_PER_CYCLE: u64 = 3;
+pub const ZGC_PAUSES_PER_MAJOR_CYCLE: u64 = 5;
+/// Shenandoah counts each phase of a cycle.
+pub const SHENANDOAH_PHASES_PER_CYCLE: u64 = 12;
 
 /// Whether a heap of `max` bytes is nearly full with this much `room`.
 pub fn is_little_room(room: u64, max: u64) -> bool {
@@ -106,6 +112,8 @@ pub struct Spaces {
     pub full_collection_ended: Option<Nanos>,
     pub last_cause: Option<Text>,
     pub tlabs: Tlabs,
+    /// How often an object is copied to a survivor space before it is promoted.
+    pub tenuring_threshold: Option<u64>,
 }
 
 impl Spaces {
@@ -115,6 +123,23 @@ impl Spaces {
         CurrentUse {
             used: spaces().map(|space| space.used).fold(0, u64::saturating_add),
             committed: spaces().map(|space| space.committed).fold(0, u64::saturating_add),
+        }
+    }
+
+    /// What the heap has taken from the system.
+    pub fn committed(&self) -> u64 {
+        self.current.unwrap_or(self.counted_use()).committed
+    }
+
+    /// The concurrent cycles so far. They are counted by their steps, so one that is under way counts in part.
+    pub fn cycles(&self) -> f64 {
+        let per = |steps: u64, per_cycle: u64| steps as f64 / per_cycle as f64;
+        let (young, cycle) = (self.steps.young, self.steps.cycle.unwrap_or(0));
+        match (self.collector, self.young) {
+            (Collector::Zgc, Some(_)) => per(young, ZGC_PAUSES_PER_CYCLE) + per(cycle, ZGC_PAUSES_PER_MAJOR_CYCLE),
+            (Collector::Zgc, None) => per(cycle, ZGC_PAUSES_PER_CYCLE),
+            (Collector::Shenandoah, _) => per(self.steps.total(), SHENANDOAH_PHASES_PER_CYCLE),
+            _ => per(cycle, PAUSES_PER_MARKING),
         }
     }
 

@@ -8,6 +8,7 @@ use super::pacing::{Pace, Pacing, PauseState};
 use super::recorder::Recorder;
 use super::status_log::StatusLog;
 use super::supervised::Supervised;
+use crate::advice::Adviser;
 use crate::clock::SharedClock;
 use crate::model::Nanos;
 use crate::model::fact::{Report, Topic};
@@ -23,6 +24,7 @@ pub struct Sampler {
     /// Says whether the JVM has gone.
     has_ended: Box<dyn Fn() -> bool + Send>,
     state: JvmState,
+    adviser: Adviser,
     needs: Needs,
     pacing: Pacing,
     /// A round that reports have made due out of turn.
@@ -51,6 +53,7 @@ impl Sampler {
             sources: sources.into_iter().map(Supervised::new).collect(),
             has_ended,
             state,
+            adviser: Adviser::default(),
             needs: Needs::default(),
             demanded: None,
             status_log: StatusLog::default(),
@@ -109,7 +112,8 @@ impl Sampler {
             self.needs = self.state.needs(now);
         }
         if depth >= Depth::Snapshot {
-            let snapshot = self.state.snapshot(now);
+            let mut snapshot = self.state.snapshot(now);
+            snapshot.advice = Some(self.adviser.observe(&snapshot));
             self.status_log.note(&snapshot.sources);
             if ends_window && let Some(recorder) = &mut self.recorder {
                 recorder.end_window(&snapshot, |limit| self.state.take_busiest_threads(limit));

@@ -59,6 +59,7 @@ impl WatchOptions {
             longest_wait_for_names: jmx.map_or(0, |jmx| 2 * jmx.interval + FIRST_POLL_TIME),
             budget_cores: jmx.map_or(0.0, |jmx| jmx.overhead_budget),
             direct_memory_limit: target.launch.direct_memory_limit(),
+            heap_options: target.launch.heap_options(),
             unwanted: optional_topics.into_iter().filter(|(_, is_wanted)| !is_wanted).map(|(topic, _)| topic).collect(),
         };
         let lookalikes = role::lookalikes(|flag| target.launch.has_flag(flag), target.is_jdk8());

@@ -2,16 +2,12 @@
 
 use super::trough::{Level, Trough};
 use crate::model::memory::{MemoryArea, MemoryPool, MemoryUsage};
-use crate::model::spaces::{Collector, Space, Spaces};
+use crate::model::spaces::{Collector, SHENANDOAH_PHASES_PER_CYCLE, Space, Spaces, ZGC_PAUSES_PER_CYCLE, ZGC_PAUSES_PER_MAJOR_CYCLE};
 
 /// A full collection leaves live data in eden only if it has filled the old generation: to within this many parts in a
 /// thousand. Parallel packs it less tightly.
 const UNFILLED_PER_MILLE: u64 = 5;
 const UNFILLED_BY_PARALLEL_PER_MILLE: u64 = 30;
-const ZGC_PAUSES_PER_CYCLE: u64 = 3;
-const ZGC_PAUSES_PER_MAJOR_CYCLE: u64 = 5;
-/// Shenandoah counts each phase of a cycle.
-const SHENANDOAH_PHASES_PER_CYCLE: u64 = 12;
 
 /// A number of steps of the collections that take in each generation.
 struct ByGeneration {
@@ -27,11 +23,17 @@ pub struct HeapAccount {
     /// What the young generation held when the old one was last collected.
     young_beside_old: u64,
     live: Option<u64>,
+    /// How many collections of the old generation have been seen.
+    live_readings: u64,
 }
 
 impl HeapAccount {
     pub fn live(&self) -> Option<u64> {
         self.live
+    }
+
+    pub fn live_readings(&self) -> u64 {
+        self.live_readings
     }
 
     /// Takes a reading, and describes the heap as JMX would.
@@ -46,6 +48,7 @@ impl HeapAccount {
         let young_left = young_after.map_or(0, |level| level.used).saturating_add(spaces.survivor_used());
         if old_was_collected {
             self.young_beside_old = young_left;
+            self.live_readings += 1;
         }
         self.live = match self.old.get() {
             Some(old) => Some(old.used.saturating_add(self.young_beside_old)),

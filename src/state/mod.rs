@@ -31,7 +31,7 @@ use crate::model::fact::{Fact, Report, Topic};
 use crate::model::identity::Identity;
 use crate::model::needs::Needs;
 use crate::model::ranking::{Source, ranking};
-use crate::model::reading::{Activity, RuntimeInfo};
+use crate::model::reading::{Activity, HeapOptions, RuntimeInfo};
 use crate::model::snapshot::Snapshot;
 use crate::model::spaces::Spaces;
 use crate::model::status::Status;
@@ -54,6 +54,7 @@ pub struct Setup {
     pub budget_cores: f64,
     /// What its options say, in the form of [`Fact::DirectMemoryLimit`]. `None` if they are not all known.
     pub direct_memory_limit: Option<Option<u64>>,
+    pub heap_options: HeapOptions,
     /// Topics that nothing would show, so that no source is asked for them.
     pub unwanted: Vec<Topic>,
 }
@@ -149,6 +150,7 @@ impl JvmState {
             process_cpu: is_current(Topic::ProcessCpu).then_some(self.process_cpu),
             gc_cpu: self.cpu.gc(best!(facts, GcCpu, now).flatten().is_some(), knows_roles),
             components: self.cpu.components().filter(|_| knows_roles),
+            gc_threads: knows_roles.then(|| self.threads.gc_threads()),
             pauses: self.pauses.histograms(),
             pauses_incomplete: self.pauses.is_incomplete(),
             collections: self.collections.merge(facts, now),
@@ -161,6 +163,8 @@ impl JvmState {
             threads: if is_current(Topic::ThreadClocks) { self.thread_report.clone() } else { Arc::default() },
             deadlocked: best!(facts, Deadlocks, now).flatten(),
             spaces: best!(facts, Spaces, now),
+            heap_options: self.setup.heap_options,
+            live_readings: self.heap.live_readings(),
             live_bytes: self.heap.live().filter(|_| is_current(Topic::Spaces)),
             allocated_bytes: knows_allocation.then(|| self.allocation.total()),
             gc_causes: self.pauses.causes(),
@@ -173,6 +177,7 @@ impl JvmState {
             warming_up: self.cpu.warming_up().filter(|_| knows_roles),
             polling: best!(facts, Polling, now).unwrap_or_default(),
             overhead: self.cpu.overhead(),
+            advice: None,
         }
     }
 

@@ -10,6 +10,7 @@ use std::time::SystemTime;
 use regex::Regex;
 
 use super::process::Process;
+use crate::model::reading::HeapOptions;
 use crate::problem::optional;
 use crate::size;
 use crate::text::key_value_list;
@@ -195,6 +196,19 @@ impl Launch {
             .flatten()
             .filter_map(size::parse)
             .max()
+    }
+
+    pub fn heap_options(&self) -> HeapOptions {
+        let collectors = ["Serial", "Parallel", "ParallelOld", "ConcMarkSweep", "G1", "Z", "Shenandoah"];
+        let chooses_collector = collectors.iter().any(|name| self.flag(&format!("Use{name}GC")).is_some());
+        let sizes = ["MaxHeapSize", "MaxRAM", "MaxRAMPercentage", "MaxRAMFraction", "MinRAMPercentage"];
+        let sets_max_heap = sizes.iter().any(|name| self.value_of(name).is_some())
+            || self.options.iter().any(|option| option.starts_with("-Xmx"));
+        HeapOptions {
+            default_collector: !self.incomplete && !chooses_collector,
+            default_max_heap: !self.incomplete && !sets_max_heap,
+            fixed_young: self.young_size().is_some(),
+        }
     }
 
     pub fn asks_for_management_agent(&self) -> bool {

@@ -1,1 +1,215 @@
-//! `jvmtap advise`.
+//! `jvmtap advise`, and the daemon's forecast: a real JVM for each finding.
+
+use rustix::process::Signal;
+use serde_json::Value;
+
+use crate::support::{Cgroup, Collector, Jdk, Jvm, Sandbox, Tap, needs, on_each, unique_tag, wait_for};
+
+const MIB: u64 = 1 << 20;
+const FORECAST: &str = "jvm_gc_cpu_forecast_cores";
+
+fn start_advise(jvm: &Jvm, flags: &[&str]) -> Tap {
+    Tap::builder().args(&["advise", &jvm.pid.to_string()]).args(flags).spawn()
+}
+
+fn advise(jvm: &Jvm, flags: &[&str]) -> String {
+    let mut command = start_advise(jvm, flags);
+    assert_eq!(command.process.wait_for_exit().code(), Some(0));
+    command.process.stdout()
+}
+
+fn advice(jvm: &Jvm, flags: &[&str]) -> Value {
+    let advice: Value = serde_json::from_str(&advise(jvm, &[&["--json"], flags].concat())).unwrap();
+    println!("{advice:#}");
+    assert_eq!(advice["format_version"], 1);
+    advice
+}
+
+fn codes(advice: &Value) -> Vec<&str> {
+    advice["findings"].as_array().unwrap().iter().map(|finding| finding["code"].as_str().unwrap()).collect()
+}
+
+/// The evidence and action of a finding. A loaded machine can starve the JVM for one look, so it looks again.
+fn finding(jvm: &Jvm, code: &str, duration: &str) -> String {
+    wait_for(code, || {
+        let advice = advice(jvm, &["--duration", duration]);
+        let finding = advice["findings"].as_array().unwrap().iter().find(|finding| finding["code"] == code)?;
+        Some(format!("{} {}", finding["evidence"].as_str().unwrap(), finding["action"].as_str().unwrap()))
+    })
+}
+
+fn with_heap(jdk: &Jdk, collector: Collector, size: &str) -> Jvm {
+    Jvm::on(jdk).collector(collector).flags(&[&format!("-Xms{size}"), &format!("-Xmx{size}")]).start()
+}
+
+fn loaded(mut jvm: Jvm, commands: &[&str]) -> Jvm {
+    commands.iter().for_each(|command| _ = jvm.send(command));
+    jvm
+}
+
+fn a_healthy_jvm_gets_a_forecast_and_no_finding(jdk: &Jdk, collector: Collector) {
+    let mut jvm = loaded(with_heap(jdk, collector, "96m"), &["retain-arrays 16", "load garbage 100"]);
+    let advice = wait_for("a forecast", || {
+        let advice = advice(&jvm, &["--duration", "7s", "--heap", "1G", "--heap", "4m"]);
+        assert_eq!(codes(&advice), [""; 0]);
+        advice["no_forecast"].is_null().then_some(advice)
+    });
+    let estimates = advice["estimates"].as_array().unwrap();
+    let sizes: Vec<u64> = estimates.iter().map(|estimate| estimate["max_heap_bytes"].as_u64().unwrap() / MIB).collect();
+    assert_eq!(sizes, [4, 72, 144, 192, 1024]);
+    assert!(estimates[0]["gc_cores"].is_null(), "16 MiB do not fit 4");
+    for estimate in &estimates[1..] {
+        let [low, expected, high] = ["low", "gc_cores", "high"].map(|key| estimate[key].as_f64().unwrap());
+        assert!(0.0 < low && low < expected && expected < high && high <= 2.5 * low);
+        assert!(estimate["container_limit_bytes"].as_u64() > estimate["max_heap_bytes"].as_u64());
+    }
+    assert!(estimates[4]["gc_cores"].as_f64() <= estimates[1]["gc_cores"].as_f64());
+    let live = advice["measured"]["live_bytes"].as_u64().unwrap() / MIB;
+    assert!((16..60).contains(&live), "{live} MiB are live");
+    jvm.assert_never_signalled();
+}
+
+on_each!(a_healthy_jvm_gets_a_forecast_and_no_finding {
+    healthy_parallel_8: "8", Parallel;
+    healthy_g1_11: "11", G1;
+    healthy_z_21: "21", Z;
+    healthy_serial_25: "25", Serial;
+    healthy_generational_z_25: "25", Z;
+});
+
+#[test]
+fn an_idle_jvm_gets_no_number_and_is_told_why() {
+    let jvm = Jvm::builder().start();
+    let advice = advice(&jvm, &["--duration", "6s", "--heap", "512m"]);
+    assert_eq!(codes(&advice), [""; 0]);
+    assert!(["too_few_collections", "too_short"].contains(&advice["no_forecast"]["code"].as_str().unwrap()));
+    assert_eq!(advice["estimates"][0]["max_heap_bytes"], 512 * MIB);
+    assert!(advice["estimates"][0]["gc_cores"].is_null());
+}
+
+#[test]
+fn a_starved_heap_is_too_small_and_the_advised_flags_cure_it() {
+    let load = ["retain 800000", "load garbage 150"];
+    let jvm = loaded(with_heap(Jdk::system(), Collector::Serial, "56m"), &load);
+    let text = finding(&jvm, "heap_too_small", "6s");
+    drop(jvm);
+    let size = text.split_once("-Xmx").unwrap().1.split(',').next().unwrap();
+    let jvm = loaded(with_heap(Jdk::system(), Collector::Serial, size), &load);
+    assert_eq!(codes(&advice(&jvm, &["--duration", "6s"])), [""; 0]);
+}
+
+#[test]
+fn a_heap_with_little_in_it_is_larger_than_needed() {
+    let jvm = Jvm::builder().flags(&["-Xms2g", "-Xmx2g", "-Xmn64m"]).start();
+    let text = finding(&loaded(jvm, &["load garbage 50"]), "heap_larger_than_needed", "6s");
+    assert!(text.contains("2048 MiB") && text.contains("-Xmx256m"), "{text}");
+}
+
+#[test]
+fn a_leak_is_found_with_the_time_that_is_left() {
+    let load = ["retain-arrays 90", "load garbage 200", "load hoarding 128"];
+    let jvm = loaded(with_heap(Jdk::system(), Collector::G1, "200m"), &load);
+    let started = std::time::Instant::now();
+    let text = finding(&jvm, "leak", "15s");
+    let left = text.split_once("full in about ").unwrap().1.split_once(" s.").unwrap().0.parse::<f64>().unwrap();
+    // 2 MiB a second go into the 110 MiB that were free.
+    let truly_left = 55.0 - started.elapsed().as_secs_f64();
+    assert!(left > truly_left / 2.0 && left < truly_left * 2.0, "{text}");
+}
+
+#[test]
+fn high_allocation_names_its_pool() {
+    let text = finding(&loaded(Jvm::builder().start(), &["load garbage 900"]), "high_allocation", "6s");
+    assert!(text.contains("in the pool garbage-*") && text.contains("jvmtap allocations"), "{text}");
+}
+
+fn explicit_collections_are_found(jdk: &Jdk, collector: Collector) {
+    let jvm = loaded(Jvm::on(jdk).collector(collector).start(), &["load collecting 2"]);
+    assert!(finding(&jvm, "explicit_collections", "6s").contains("System.gc()"));
+}
+
+on_each!(explicit_collections_are_found {
+    explicit_g1: "system", G1;
+    explicit_z_25: "25", Z;
+});
+
+#[test]
+fn classes_that_keep_being_loaded_set_off_collections() {
+    let jvm = Jvm::builder().collector(Collector::Serial).flags(&["-XX:MetaspaceSize=2m"]).start();
+    let text = finding(&loaded(jvm, &["load loading 400"]), "metadata_collections", "6s");
+    assert!(text.contains("-XX:MetaspaceSize"), "{text}");
+}
+
+#[test]
+fn humongous_objects_set_off_collections() {
+    let jvm = loaded(with_heap(Jdk::system(), Collector::G1, "128m"), &["load humongous 30"]);
+    assert!(finding(&jvm, "humongous_objects", "6s").contains("G1HeapRegionSize"));
+}
+
+#[test]
+fn gc_threads_are_held_against_the_cpu_limit() {
+    let Some(cgroup) = Cgroup::with_half_a_core(&unique_tag()) else { return };
+    let flags = ["-XX:ParallelGCThreads=6", "-XX:-UseDynamicNumberOfGCThreads"];
+    let jvm = Jvm::builder().collector(Collector::Parallel).flags(&flags).start();
+    cgroup.add(&jvm);
+    let text = finding(&jvm, "gc_threads_exceed_cpu_limit", "2s");
+    assert!(text.contains("6 worker threads") && text.contains("ParallelGCThreads=1"), "{text}");
+}
+
+#[test]
+fn a_heap_that_cannot_fit_its_container_is_found() {
+    let Some(cgroup) = Cgroup::new("memory", &unique_tag()) else { return };
+    cgroup.leave_memory(512);
+    let jvm = Jvm::builder().flags(&["-Xmx1g"]).sandbox(Sandbox::default().launched_by(&cgroup.launcher())).start();
+    assert!(finding(&jvm, "heap_exceeds_container", "2s").contains("in a container of 512 MiB"));
+}
+
+#[test]
+fn a_jvm_with_no_options_in_a_small_container_is_told_of_its_defaults() {
+    let (Some(cgroup), Some(jdk)) = (Cgroup::new("memory", &unique_tag()), needs::jdk("21")) else { return };
+    cgroup.leave_memory(1024);
+    let in_container = || Jvm::on(&jdk).sandbox(Sandbox::default().launched_by(&cgroup.launcher()));
+    let jvm = in_container().without_heap_options().start();
+    assert_eq!(codes(&advice(&jvm, &["--duration", "2s"])), ["default_heap_share", "serial_by_default"]);
+    let on_purpose = in_container().collector(Collector::Serial).start();
+    assert_eq!(codes(&advice(&on_purpose, &["--duration", "2s"])), [""; 0]);
+}
+
+#[test]
+fn the_text_fits_80_columns_and_ctrl_c_ends_the_watch_early() {
+    let jvm = loaded(with_heap(Jdk::system(), Collector::G1, "64m"), &["load garbage 100", "load collecting 1"]);
+    let text = wait_for("a forecast", || Some(advise(&jvm, &["--duration", "7s"])).filter(|text| text.contains("range")));
+    assert!(text.contains("[explicit_collections]") && text.contains("-Xms128m -Xmx128m"), "{text}");
+    assert!(text.lines().all(|line| line.chars().count() <= 80), "{text}");
+
+    let mut command = start_advise(&jvm, &["--duration", "1h"]);
+    let tasks = format!("/proc/{}/task", command.pid());
+    let is_sampler = |task: std::fs::DirEntry| std::fs::read(task.path().join("comm")).is_ok_and(|name| name == b"sampler\n");
+    wait_for("the watch to begin", || std::fs::read_dir(&tasks).unwrap().flatten().any(is_sampler).then_some(()));
+    command.process.signal(Signal::INT);
+    command.process.wait_for_exit();
+    let output = command.process.stdout() + &command.log();
+    assert!(output.contains("too little evidence") || output.contains("not read even once"), "{output}");
+}
+
+#[test]
+fn a_jvm_with_no_counters_gets_an_error_that_names_the_cause() {
+    let jvm = Jvm::builder().without_counters().start();
+    let mut command = start_advise(&jvm, &["--duration", "2s"]);
+    assert_eq!(command.process.wait_for_exit().code(), Some(1));
+    assert!(command.log().contains("-XX:-UsePerfData"), "{}", command.log());
+}
+
+#[test]
+fn the_daemon_exports_the_forecast_only_while_the_load_is_steady() {
+    let mut jvm = loaded(with_heap(Jdk::system(), Collector::G1, "64m"), &["load garbage 50"]);
+    let mut tap = Tap::watching(&jvm).passive().start();
+    let scrape = tap.wait_until("the forecast", |scrape| scrape.has(FORECAST));
+    assert_eq!(scrape.labels(FORECAST, "heap_factor"), ["0.75", "1.5", "2"]);
+    let doubled = scrape.with("heap_factor", "2");
+    assert!(doubled.value("jvm_gc_cpu_forecast_low_cores") < doubled.value(FORECAST));
+    assert!(doubled.value(FORECAST) < doubled.value("jvm_gc_cpu_forecast_high_cores"));
+
+    jvm.send("load garbage 600");
+    tap.wait_until("the forecast to go", |scrape| !scrape.has(FORECAST));
+}

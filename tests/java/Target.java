@@ -72,6 +72,9 @@ public final class Target {
             case "leak":
                 Leak.start(words[1], Integer.parseInt(words[2]));
                 break;
+            case "load":
+                Load.start(words[1], Integer.parseInt(words[2]));
+                break;
             case "hold-direct":
                 Heap.holdDirect(Integer.parseInt(words[1]));
                 break;

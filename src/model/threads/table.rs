@@ -18,7 +18,7 @@ use super::pools::{PoolTotals, UNATTRIBUTED, fold};
 use super::recent::{Recent, RecentRates};
 use super::role::Role;
 use super::task::{Naming, Task};
-use crate::model::reading::{TaskReading, ThreadState};
+use crate::model::reading::{GcThreads, TaskReading, ThreadState};
 use crate::model::{MILLISECOND, Nanos, Tid};
 use crate::text::{Text, clean};
 
@@ -101,6 +101,17 @@ impl ThreadTable {
     /// `None` while the JVM's own threads cannot be told from the application's.
     pub fn role_clocks(&self) -> Option<RoleClocks> {
         self.vm_thread.map(|_| self.clocks)
+    }
+
+    pub fn gc_threads(&self) -> GcThreads {
+        let tasks = || self.candidates.iter().filter_map(|tid| self.tasks.get(tid));
+        let count = |role: Role| tasks().filter(|task| task.role == role).count();
+        GcThreads {
+            concurrent_cpu: self.clocks.of(Role::ConcurrentWorker),
+            service_cpu: self.clocks.of(Role::GcService),
+            pause_workers: count(Role::PauseWorker),
+            concurrent_workers: count(Role::ConcurrentWorker),
+        }
     }
 
     /// The tasks to read between full scans: the JVM's own, and those that may turn out to be.

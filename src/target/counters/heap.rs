@@ -39,6 +39,7 @@ impl CountersFile {
             full_collection_ended: full.as_ref().filter(last_was_full).map(|full| full.last_exit),
             last_cause,
             tlabs: self.tlabs(),
+            tenuring_threshold: self.number("sun.gc.policy.tenuringThreshold"),
             reserved: layout.reserved.max(layout.max),
             ..layout
         })

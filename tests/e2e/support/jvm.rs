@@ -10,7 +10,8 @@ use super::{Collector, Jdk, Native, Process, Sandbox, command, percent_encode, p
 
 pub struct JvmBuilder {
     jdk: Jdk,
-    collector: Collector,
+    /// `None` leaves the collector and the size of the heap to the JVM.
+    collector: Option<Collector>,
     flags: Vec<String>,
     variables: Vec<(String, String)>,
     tag: Option<String>,
@@ -20,7 +21,12 @@ pub struct JvmBuilder {
 
 impl JvmBuilder {
     pub fn collector(mut self, collector: Collector) -> Self {
-        self.collector = collector;
+        self.collector = Some(collector);
+        self
+    }
+
+    pub fn without_heap_options(mut self) -> Self {
+        self.collector = None;
         self
     }
 
@@ -77,11 +83,14 @@ impl JvmBuilder {
         let mut java = self.sandbox.command(&self.jdk.tool("java"));
         java.current_dir(&working_directory).envs(self.variables);
         // C1 alone halves the cost of a short life. The roomy spaces keep it from setting off collections.
-        java.args(["-Xmx256m", "-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=240m", "-XX:MetaspaceSize=128m"]);
+        java.args(["-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=240m", "-XX:MetaspaceSize=128m"]);
         if self.jdk.major > 8 {
             java.arg("--add-exports=java.management/sun.management=ALL-UNNAMED");
         }
-        java.args(self.collector.flags()).args(self.flags);
+        if let Some(collector) = self.collector {
+            java.arg("-Xmx256m").args(collector.flags());
+        }
+        java.args(self.flags);
         if let Some(name) = self.jar {
             let jar = working_directory.path().join(name);
             run(command(Jdk::system().tool("jar")).current_dir(&classes).arg("cfe").arg(&jar).args(["Target", "."]));
@@ -119,7 +128,7 @@ impl Jvm {
     pub fn on(jdk: &Jdk) -> JvmBuilder {
         JvmBuilder {
             jdk: jdk.clone(),
-            collector: Collector::G1,
+            collector: Some(Collector::G1),
             flags: Vec::new(),
             variables: Vec::new(),
             tag: None,

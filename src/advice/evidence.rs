@@ -1,0 +1,146 @@
+//! The rates and sizes of the last minutes, from which findings and the forecast are made.
+
+use super::history::{Entry, History, Total};
+use super::trend::{self, Growth};
+use crate::model::advice::{NoForecast, Summary};
+use crate::model::snapshot::Snapshot;
+use crate::model::spaces::{Collector, Spaces};
+use crate::model::threads::pools::PoolTotals;
+use crate::model::{Nanos, SECOND};
+use crate::text::Text;
+
+/// The seconds that rates are taken over: at least, and at most.
+const SHORTEST_WINDOW: f64 = 4.0;
+const LONGEST_WINDOW: f64 = 900.0;
+/// Load is steady if no third of the window allocates this many times as fast as another.
+const STEADY_RATIO: f64 = 2.0;
+
+/// The time between two entries.
+#[derive(Clone, Copy)]
+pub struct Window {
+    start: Entry,
+    end: Entry,
+}
+
+impl Window {
+    fn over(entries: &[Entry]) -> Option<Self> {
+        Some(Self { start: *entries.first()?, end: *entries.last()? }).filter(|window| window.sum(Total::Time) > 0.0)
+    }
+
+    pub fn sum(&self, total: Total) -> f64 {
+        self.end.since(&self.start, total)
+    }
+
+    /// For each second.
+    pub fn rate(&self, total: Total) -> f64 {
+        self.sum(total) / self.sum(Total::Time)
+    }
+
+    /// `None` where `count` has not moved.
+    pub fn mean(&self, total: Total, count: Total) -> Option<f64> {
+        (self.sum(count) > 0.0).then(|| self.sum(total) / self.sum(count))
+    }
+
+    pub fn collections(&self) -> f64 {
+        self.end.collections() - self.start.collections()
+    }
+
+    fn allocation(&self) -> Option<f64> {
+        (self.start.knows_allocation && self.end.knows_allocation).then(|| self.rate(Total::Allocated))
+    }
+}
+
+pub struct Evidence {
+    pub summary: Summary,
+    pub spaces: Spaces,
+    pub window: Window,
+    /// From just after the window's first collection to just after its last. Where collections are few, rates over the
+    /// whole window depend on where its ends fall.
+    pub between_collections: Option<Window>,
+    pub is_steady: bool,
+    pub live_growth: Option<Growth>,
+    /// The pool that allocated most, and its part of all pools' allocation.
+    pub allocating_pool: Option<(Text, f64)>,
+}
+
+impl Evidence {
+    pub fn gather(history: &History, jvm: &Snapshot) -> Result<Self, NoForecast> {
+        let spaces = jvm.spaces.as_deref().filter(|_| jvm.gc_threads.is_some()).ok_or(NoForecast::SourcesMissing)?;
+        let all = history.entries();
+        let last = all.last().ok_or(NoForecast::TooShort)?;
+        let entries = &all[all.partition_point(|entry| last.since(entry, Total::Time) > LONGEST_WINDOW)..];
+        let window = Window::over(entries).filter(|window| window.sum(Total::Time) >= SHORTEST_WINDOW);
+        let window = window.ok_or(NoForecast::TooShort)?;
+
+        // Once the old generation has been collected, earlier figures are only bounds.
+        let is_measured = |entry: &&Entry| entry.get(Total::LiveReadings) > 0.0 || jvm.live_readings == 0;
+        let recent = &entries[entries.len() / 2..];
+        let live_bytes = recent.iter().filter(is_measured).filter_map(|entry| entry.least_live).min();
+        let summary = Summary {
+            watched: (window.sum(Total::Time) * SECOND as f64) as Nanos,
+            collector: spaces.collector,
+            max_heap_bytes: spaces.reserved,
+            live_bytes: match jvm.live_readings {
+                0 => least_bound(entries, spaces),
+                _ => live_bytes.or(jvm.live_bytes),
+            },
+            live_is_upper_bound: jvm.live_readings == 0 || spaces.survivor.is_none(),
+            allocated_bytes_per_second: window.allocation(),
+            cores: window.rate(Total::ProcessCpu),
+            gc_cores: window.rate(Total::GcCpu),
+        };
+        Ok(Self {
+            summary,
+            spaces: spaces.clone(),
+            window,
+            between_collections: between_collections(entries),
+            is_steady: is_steady(entries),
+            live_growth: trend::growth(&all, room_for_live_data(spaces)),
+            allocating_pool: allocating_pool(history, jvm),
+        })
+    }
+
+    /// The live data as a part of the room that there is for it.
+    pub fn fullness(&self) -> Option<f64> {
+        Some(self.summary.live_bytes? as f64 / room_for_live_data(&self.spaces))
+    }
+}
+
+/// The old generation where it has a size of its own, and else the heap.
+pub fn room_for_live_data(spaces: &Spaces) -> f64 {
+    match spaces.collector {
+        Collector::Serial | Collector::Parallel | Collector::Cms => spaces.old.max.unwrap_or(spaces.max) as f64,
+        Collector::G1 | Collector::Zgc | Collector::Shenandoah => spaces.max as f64,
+    }
+}
+
+/// The least that the heap held after a young collection. Garbage only adds to it, but so does live data that came
+/// later, and so it counts from the window's start only if the old generation has not doubled since.
+fn least_bound(entries: &[Entry], spaces: &Spaces) -> Option<u64> {
+    let is_recent = |live: &u64| live.saturating_mul(2) >= spaces.old.used;
+    entries.iter().filter_map(|entry| entry.least_live).filter(is_recent).min()
+}
+
+fn between_collections(entries: &[Entry]) -> Option<Window> {
+    let follows_collection = |place: &usize| entries[*place].collections() > entries[place - 1].collections();
+    let first = (1..entries.len()).find(follows_collection)?;
+    let last = (1..entries.len()).rfind(follows_collection)?;
+    Window::over(&entries[first..=last])
+}
+
+fn is_steady(entries: &[Entry]) -> bool {
+    let rates: Option<Vec<f64>> = trend::thirds(entries).map(|part| Window::over(part)?.allocation()).collect();
+    rates.is_some_and(|rates| rates.iter().all(|rate| rates.iter().all(|other| *rate <= other * STEADY_RATIO)))
+}
+
+fn allocating_pool(history: &History, jvm: &Snapshot) -> Option<(Text, f64)> {
+    let earlier = &history.earlier_pools()?.pools;
+    let since_then = |(name, now): (&Text, &PoolTotals)| {
+        let then = earlier.get(name).and_then(|pool| pool.allocated).unwrap_or(0);
+        Some((name.clone(), now.allocated?.saturating_sub(then) as f64))
+    };
+    let pools: Vec<(Text, f64)> = jvm.threads.pools.iter().filter_map(since_then).collect();
+    let total: f64 = pools.iter().map(|(_, bytes)| bytes).sum();
+    let (name, bytes) = pools.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).filter(|_| total > 0.0)?;
+    Some((name, bytes / total))
+}

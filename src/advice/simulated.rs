@@ -1,0 +1,161 @@
+//! A JVM with the Serial collector, simulated collection by collection, for tests.
+
+use super::{History, advise};
+use crate::model::advice::{Advice, Code};
+use crate::model::histogram::Histogram;
+use crate::model::reading::GcThreads;
+use crate::model::snapshot::{GcCpuSource, Snapshot};
+use crate::model::spaces::{Collector, Space, Spaces, Steps};
+use crate::model::{Nanos, SECOND};
+use crate::size::MIB;
+
+/// The seconds that it takes to copy a MiB, and to collect a live one.
+const COPY_SECONDS: f64 = 0.001;
+const FULL_SECONDS: f64 = 0.002;
+
+/// Sizes are in MiB, and rates in MiB a second.
+#[derive(Clone, Copy)]
+pub struct Load {
+    pub allocation: f64,
+    pub live: f64,
+    /// The part of the allocation that lives long, and what else is in use at any moment.
+    pub long_lived: f64,
+    pub in_flight: f64,
+    pub leak: f64,
+    pub application_cores: f64,
+}
+
+impl Default for Load {
+    /// A healthy service, for the default heap.
+    fn default() -> Self {
+        Self { allocation: 100.0, live: 60.0, long_lived: 0.01, in_flight: 1.0, leak: 0.0, application_cores: 0.5 }
+    }
+}
+
+pub struct Simulated {
+    pub history: History,
+    pub load: Load,
+    /// Changes each snapshot before it is used.
+    pub adjust: fn(&mut Snapshot),
+    heap: f64,
+    seconds: u64,
+    allocated: f64,
+    eden: f64,
+    survivors: f64,
+    old: f64,
+    live_reading: Option<f64>,
+    young: Histogram,
+    full: Histogram,
+}
+
+impl Default for Simulated {
+    fn default() -> Self {
+        Self::new(300.0, Load::default())
+    }
+}
+
+fn bytes(mebibytes: f64) -> u64 {
+    (mebibytes * MIB as f64) as u64
+}
+
+fn nanos(seconds: f64) -> Nanos {
+    (seconds * SECOND as f64) as Nanos
+}
+
+impl Simulated {
+    pub fn new(heap: f64, load: Load) -> Self {
+        Self {
+            history: History::default(),
+            load,
+            adjust: |_| {},
+            heap,
+            seconds: 0,
+            allocated: 0.0,
+            eden: 0.0,
+            survivors: 0.0,
+            old: load.live,
+            live_reading: None,
+            young: Histogram::default(),
+            full: Histogram::default(),
+        }
+    }
+
+    /// Runs on, and is read each second.
+    pub fn run(&mut self, seconds: u64) -> &mut Self {
+        for _ in 0..seconds {
+            self.seconds += 1;
+            self.load.live += self.load.leak;
+            self.allocated += self.load.allocation;
+            self.eden += self.load.allocation;
+            while self.eden >= self.eden_size() {
+                self.eden -= self.eden_size();
+                self.collect();
+            }
+            self.history.add(&self.snapshot());
+        }
+        self
+    }
+
+    pub fn gc_cores(&self) -> f64 {
+        (self.young.sum + self.full.sum) as f64 / (self.seconds * SECOND) as f64
+    }
+
+    pub fn advice(&self) -> Advice {
+        advise(&self.history, &self.snapshot(), &[])
+    }
+
+    pub fn codes(&self) -> Vec<Code> {
+        self.advice().findings.iter().map(|finding| finding.code).collect()
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        let space = |used, size| Space { pool: None, used: bytes(used), committed: bytes(size), max: Some(bytes(size)) };
+        let gc = self.young.sum + self.full.sum;
+        let spaces = Spaces {
+            collector: Collector::Serial,
+            young: Some(space(self.eden, self.eden_size())),
+            survivor: Some(space(self.survivors, self.eden_size() / 8.0)),
+            old: space(self.old, self.old_size()),
+            max: bytes(self.heap - self.eden_size() / 8.0),
+            reserved: bytes(self.heap),
+            steps: Steps { young: self.young.count, full: self.full.count, cycle: None },
+            tenuring_threshold: Some(1),
+            ..Spaces::default()
+        };
+        let mut jvm = Snapshot {
+            taken_at: self.seconds * SECOND,
+            process_cpu: Some(gc + nanos(self.load.application_cores * self.seconds as f64)),
+            gc_cpu: Some((gc, GcCpuSource::Threads)),
+            gc_threads: Some(GcThreads::default()),
+            pauses: vec![("Copy", self.young.clone()), ("MarkSweepCompact", self.full.clone())],
+            spaces: Some(spaces.into()),
+            live_bytes: self.live_reading.or((self.young.count > 0).then_some(self.old + self.survivors)).map(bytes),
+            live_readings: self.full.count,
+            allocated_bytes: Some(bytes(self.allocated)),
+            ..Snapshot::default()
+        };
+        (self.adjust)(&mut jvm);
+        jvm
+    }
+
+    fn eden_size(&self) -> f64 {
+        self.heap / 3.0 * 0.8
+    }
+
+    fn old_size(&self) -> f64 {
+        self.heap / 3.0 * 2.0
+    }
+
+    /// Long-lived objects are copied once to the survivor space, and then promoted.
+    fn collect(&mut self) {
+        let promoted = self.load.long_lived * self.eden_size();
+        if self.old + promoted > self.old_size() {
+            self.full.add(1, nanos(FULL_SECONDS * self.load.live));
+            (self.old, self.live_reading) = (self.load.live.min(self.old_size()), Some(self.load.live));
+        } else {
+            self.survivors = promoted + self.load.in_flight;
+            self.young.add(1, nanos(COPY_SECONDS * (0.5 + self.survivors + promoted)));
+            self.old += promoted;
+        }
+    }
+}
