@@ -53,6 +53,8 @@ impl Window {
 pub struct Evidence {
     pub summary: Summary,
     pub spaces: Spaces,
+    /// The best guess at the live data under steady load. The summary has a safe bound where that is all there is.
+    pub least_live: Option<u64>,
     pub window: Window,
     /// From just after the window's first collection to just after its last. Where collections are few, rates over the
     /// whole window depend on where its ends fall.
@@ -72,18 +74,12 @@ impl Evidence {
         let window = Window::over(entries).filter(|window| window.sum(Total::Time) >= SHORTEST_WINDOW);
         let window = window.ok_or(NoForecast::TooShort)?;
 
-        // Once the old generation has been collected, earlier figures are only bounds.
-        let is_measured = |entry: &&Entry| entry.get(Total::LiveReadings) > 0.0 || jvm.live_readings == 0;
-        let recent = &entries[entries.len() / 2..];
-        let live_bytes = recent.iter().filter(is_measured).filter_map(|entry| entry.least_live).min();
+        let least_live = least_live(entries, jvm);
         let summary = Summary {
             watched: (window.sum(Total::Time) * SECOND as f64) as Nanos,
             collector: spaces.collector,
             max_heap_bytes: spaces.reserved,
-            live_bytes: match jvm.live_readings {
-                0 => least_bound(entries, spaces),
-                _ => live_bytes.or(jvm.live_bytes),
-            },
+            live_bytes: if jvm.live_readings == 0 { jvm.live_bytes } else { least_live },
             live_is_upper_bound: jvm.live_readings == 0 || spaces.survivor.is_none(),
             allocated_bytes_per_second: window.allocation(),
             cores: window.rate(Total::ProcessCpu),
@@ -92,6 +88,7 @@ impl Evidence {
         Ok(Self {
             summary,
             spaces: spaces.clone(),
+            least_live,
             window,
             between_collections: between_collections(entries),
             is_steady: is_steady(entries),
@@ -114,11 +111,14 @@ pub fn room_for_live_data(spaces: &Spaces) -> f64 {
     }
 }
 
-/// The least that the heap held after a young collection. Garbage only adds to it, but so does live data that came
-/// later, and so it counts from the window's start only if the old generation has not doubled since.
-fn least_bound(entries: &[Entry], spaces: &Spaces) -> Option<u64> {
-    let is_recent = |live: &u64| live.saturating_mul(2) >= spaces.old.used;
-    entries.iter().filter_map(|entry| entry.least_live).filter(is_recent).min()
+/// Garbage only adds to a reading of the live data, so the least is the best. Those from before the window's first
+/// collection may be out of date, and those from before the old generation's first are only bounds.
+fn least_live(entries: &[Entry], jvm: &Snapshot) -> Option<u64> {
+    let is_current = |pair: &&[Entry]| match jvm.live_readings {
+        0 => pair[0].collections() > entries[0].collections(),
+        _ => pair[0].get(Total::LiveReadings) > 0.0,
+    };
+    entries.windows(2).filter(is_current).filter_map(|pair| pair[1].least_live).chain(jvm.live_bytes).min()
 }
 
 fn between_collections(entries: &[Entry]) -> Option<Window> {

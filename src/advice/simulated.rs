@@ -109,7 +109,8 @@ impl Simulated {
     }
 
     pub fn snapshot(&self) -> Snapshot {
-        let space = |used, size| Space { pool: None, used: bytes(used), committed: bytes(size), max: Some(bytes(size)) };
+        let space =
+            |used, size| Space { pool: None, used: bytes(used), committed: bytes(size), max: Some(bytes(size)) };
         let gc = self.young.sum + self.full.sum;
         let spaces = Spaces {
             collector: Collector::Serial,

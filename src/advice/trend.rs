@@ -37,7 +37,8 @@ pub fn growth(entries: &[Entry], room_bytes: f64) -> Option<Growth> {
     SPANS.into_iter().find_map(|span| {
         let recent = &entries[entries.partition_point(|entry| last.since(entry, Total::Time) > span)..];
         // The time before the first collection of the old generation shows nothing.
-        let first = (1..recent.len()).find(|&place| recent[place].since(&recent[place - 1], Total::LiveReadings) > 0.0)?;
+        let first =
+            (1..recent.len()).find(|&place| recent[place].since(&recent[place - 1], Total::LiveReadings) > 0.0)?;
         let lows: Vec<Low> = thirds(&recent[first - 1..]).map(low).collect::<Option<_>>()?;
         let [early, middle, late] = lows[..] else { return None };
         let (first_rise, second_rise) = (middle.bytes - early.bytes, late.bytes - middle.bytes);

@@ -11,7 +11,10 @@ use super::histogram::Histogram;
 use super::identity::Identity;
 use super::memory::{BufferPool, MemoryArea};
 use super::ranking::Source;
-use super::reading::{Activity, CgroupFigures, CollectorTotals, GcThreads, HeapOptions, ProcessFigures, RuntimeInfo, Safepoints, WarmUpWork};
+use super::reading::{
+    Activity, CgroupFigures, CollectorTotals, GcThreads, HeapOptions, ProcessFigures, RuntimeInfo, Safepoints,
+    WarmUpWork,
+};
 use super::spaces::Spaces;
 use super::status::Status;
 use super::threads::java_threads::Deadlocked;

@@ -2,7 +2,9 @@
 
 use super::trough::{Level, Trough};
 use crate::model::memory::{MemoryArea, MemoryPool, MemoryUsage};
-use crate::model::spaces::{Collector, SHENANDOAH_PHASES_PER_CYCLE, Space, Spaces, ZGC_PAUSES_PER_CYCLE, ZGC_PAUSES_PER_MAJOR_CYCLE};
+use crate::model::spaces::{
+    Collector, SHENANDOAH_PHASES_PER_CYCLE, Space, Spaces, ZGC_PAUSES_PER_CYCLE, ZGC_PAUSES_PER_MAJOR_CYCLE,
+};
 
 /// A full collection leaves live data in eden only if it has filled the old generation: to within this many parts in a
 /// thousand. Parallel packs it less tightly.

@@ -178,13 +178,15 @@ fn a_jvm_with_no_options_in_a_small_container_is_told_of_its_defaults() {
 #[test]
 fn the_text_fits_80_columns_and_ctrl_c_ends_the_watch_early() {
     let jvm = loaded(with_heap(Jdk::system(), Collector::G1, "64m"), &["load garbage 100", "load collecting 1"]);
-    let text = wait_for("a forecast", || Some(advise(&jvm, &["--duration", "7s"])).filter(|text| text.contains("range")));
+    let text =
+        wait_for("a forecast", || Some(advise(&jvm, &["--duration", "7s"])).filter(|text| text.contains("range")));
     assert!(text.contains("[explicit_collections]") && text.contains("-Xms128m -Xmx128m"), "{text}");
     assert!(text.lines().all(|line| line.chars().count() <= 80), "{text}");
 
     let mut command = start_advise(&jvm, &["--duration", "1h"]);
     let tasks = format!("/proc/{}/task", command.pid());
-    let is_sampler = |task: std::fs::DirEntry| std::fs::read(task.path().join("comm")).is_ok_and(|name| name == b"sampler\n");
+    let is_sampler =
+        |task: std::fs::DirEntry| std::fs::read(task.path().join("comm")).is_ok_and(|name| name == b"sampler\n");
     wait_for("the watch to begin", || std::fs::read_dir(&tasks).unwrap().flatten().any(is_sampler).then_some(()));
     command.process.signal(Signal::INT);
     command.process.wait_for_exit();

@@ -55,7 +55,11 @@ fn explicit(jvm: &Snapshot, evidence: &Evidence) -> Option<Finding> {
         }
     };
     let (share, cost) = (share_of_collections(evidence, Total::Explicit), cost_of_gc(&evidence.summary));
-    Some(Finding { code: Code::ExplicitCollections, evidence: format!("{share} were for System.gc(). {cost}."), action })
+    Some(Finding {
+        code: Code::ExplicitCollections,
+        evidence: format!("{share} were for System.gc(). {cost}."),
+        action,
+    })
 }
 
 fn metadata(jvm: &Snapshot, evidence: &Evidence) -> Option<Finding> {
@@ -72,9 +76,10 @@ fn metadata(jvm: &Snapshot, evidence: &Evidence) -> Option<Finding> {
             "{} had the cause Metadata GC Threshold.{classes}",
             share_of_collections(evidence, Total::Metadata)
         ),
-        action: "Set -XX:MetaspaceSize=256m, or higher if the JVM uses more metaspace than that. If classes keep being \
+        action:
+            "Set -XX:MetaspaceSize=256m, or higher if the JVM uses more metaspace than that. If classes keep being \
             loaded, find the code that generates them, and cache them."
-            .to_owned(),
+                .to_owned(),
     })
 }
 

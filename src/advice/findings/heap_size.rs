@@ -80,7 +80,8 @@ fn too_small(jvm: &Snapshot, evidence: &Evidence) -> Option<Finding> {
     };
     let bound = if summary.live_is_upper_bound { "up to " } else { "" };
     let flags = if larger < spaces.reserved { format!("-Xms{}", as_flag_value(larger)) } else { heap.flags() };
-    let saving = cores.map_or(String::new(), |cores| format!(" The same work would take about {cores:.2} cores of GC."));
+    let saving =
+        cores.map_or(String::new(), |cores| format!(" The same work would take about {cores:.2} cores of GC."));
     Some(Finding {
         code: Code::HeapTooSmall,
         evidence: format!("{}. Live data takes {bound}{} of {room}.", cost_of_gc(summary), for_people(live)),

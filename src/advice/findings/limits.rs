@@ -22,7 +22,8 @@ fn heap_exceeds_container(jvm: &Snapshot, spaces: &Spaces) -> Option<Finding> {
     if spaces.reserved.saturating_add(outside) <= limit {
         return None;
     }
-    let raise = format!("the container's memory limit to {}", as_quantity(container::limit_for(spaces.reserved, jvm, spaces)));
+    let raise =
+        format!("the container's memory limit to {}", as_quantity(container::limit_for(spaces.reserved, jvm, spaces)));
     let leaves_room = |heap: &u64| jvm.live_bytes.is_none_or(|live| *heap >= live.saturating_mul(2));
     Some(Finding {
         code: Code::HeapExceedsContainer,

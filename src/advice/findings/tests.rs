@@ -117,7 +117,10 @@ fn what_is_used_outside_the_heap_counts_against_the_container() {
         jvm.live_bytes = Some(60 * MIB);
         (jvm.cgroup.memory_limit_bytes, jvm.cgroup.unreclaimable_bytes) = (Some(492 * MIB), Some(490 * MIB));
     });
-    assert_eq!(only(Code::HeapExceedsContainer, findings).action, "Set -Xmx224m, with no larger -Xms, or raise the container's memory limit to 576Mi.");
+    assert_eq!(
+        only(Code::HeapExceedsContainer, findings).action,
+        "Set -Xmx224m, with no larger -Xms, or raise the container's memory limit to 576Mi."
+    );
     assert_eq!(findings_with(|jvm| jvm.cgroup.memory_limit_bytes = Some(492 * MIB)), []);
 }
 

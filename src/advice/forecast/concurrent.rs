@@ -27,7 +27,8 @@ pub fn cost(measured: &Measured<'_>, heap: Heap) -> Option<Cost> {
     let interval_now = measured.allocation / window.rate(Total::Cycles).max(f64::MIN_POSITIVE);
     let room = |size: f64| USABLE * (size - live);
     let come_early = interval_now < EARLY * room(size_now)
-        && (measured.are_requested(Total::Cycles) || cores_now < 2.0 * PROACTIVE_CORES * measured.most_concurrent_cores);
+        && (measured.are_requested(Total::Cycles)
+            || cores_now < 2.0 * PROACTIVE_CORES * measured.most_concurrent_cores);
     let interval =
         if come_early { interval_now.min(room(heap.max)) } else { interval_now + USABLE * (heap.max - size_now) };
     let interval = interval.max((LEAST_FREED * heap.max).min(interval_now));

@@ -38,7 +38,11 @@ pub fn cost(measured: &Measured<'_>, heap: Heap) -> Option<Cost> {
     let Some(young) = Young::new(measured, survivors) else {
         // It only collects fully.
         let more = if full_are_requested { 1.0 } else { eden_that_fits(size_now, live) / eden_that_fits(size, live) };
-        return Some(Cost { in_pauses: measured.pause_cores() * more, concurrent: measured.concurrent_cores(), is_tight });
+        return Some(Cost {
+            in_pauses: measured.pause_cores() * more,
+            concurrent: measured.concurrent_cores(),
+            is_tight,
+        });
     };
 
     let pause = window.mean(Total::YoungTime, Total::YoungCollections).unwrap_or(0.0);

@@ -105,7 +105,7 @@ impl<'a> Model<'a> {
             return Err(NoForecast::CollectorNotModelled);
         }
         let window = evidence.between_collections.filter(|_| evidence.window.collections() >= LEAST_COLLECTIONS);
-        let (window, live) = window.zip(summary.live_bytes).ok_or(NoForecast::TooFewCollections)?;
+        let (window, live) = window.zip(evidence.least_live).ok_or(NoForecast::TooFewCollections)?;
         summary.allocated_bytes_per_second.ok_or(NoForecast::SourcesMissing)?;
         if !evidence.is_steady {
             return Err(NoForecast::LoadNotSteady);

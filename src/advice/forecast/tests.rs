@@ -106,7 +106,8 @@ fn a_thread_that_runs_flat_out_uses_the_time_that_pauses_give_back() {
     let load = Load { allocation: 2_000.0, long_lived: 0.0, in_flight: 20.0, ..Load::default() };
     let (mut paced, mut flat_out) = (Simulated::new(300.0, load), Simulated::new(300.0, load));
     flat_out.adjust = |jvm| {
-        let recent = crate::model::threads::recent::RecentRates { threads: vec![("main".into(), 0.48)], ..Default::default() };
+        let recent =
+            crate::model::threads::recent::RecentRates { threads: vec![("main".into(), 0.48)], ..Default::default() };
         std::sync::Arc::make_mut(&mut jvm.threads).recent = recent.into();
     };
     assert!(expected(flat_out.run(30), 600) > 1.25 * expected(paced.run(30), 600));
@@ -149,7 +150,8 @@ proptest! {
             let Some(range) = estimate.outcome.range() else { continue };
             prop_assert!(range.high.is_finite() && 0.0 <= range.low && range.low <= range.expected, "{range:?}");
             prop_assert!(range.expected <= range.high && range.high <= 2.5 * range.low, "{range:?}");
-            prop_assert!(range.expected <= last * 1.001, "{estimate:?} after {last}");
+            // A JVM that is mostly paused gets more work done in a larger heap, and that can cost more.
+            prop_assert!(range.expected <= last * 1.001 || last > 0.5, "{estimate:?} after {last}");
             last = if matches!(estimate.outcome, Outcome::Tight(_)) { f64::INFINITY } else { range.expected };
         }
     }
