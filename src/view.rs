@@ -96,7 +96,7 @@ impl Overview {
 
     /// States that change how the figures should be read.
     pub fn notices(&self) -> Vec<String> {
-        let deadlocked = self.jvm.deadlocked.map(|deadlocked| deadlocked.threads).filter(|&threads| threads > 0);
+        let deadlocked = self.jvm.deadlocked.as_ref().map(|deadlocked| deadlocked.threads).filter(|&threads| threads > 0);
         let notices = [
             (self.jvm.stopped == Some(true)).then(|| "stopped or frozen".to_owned()),
             deadlocked.map(|threads| format!("{threads} threads deadlocked")),

@@ -198,7 +198,7 @@ pub const METRICS: &[Metric<Snapshot>] = &[
         "jvm_threads_deadlocked",
         &[],
         "Threads in a deadlock cycle of monitors or other locks.",
-        |jvm: &Snapshot, out| out.count(&[], jvm.deadlocked.map(|found| found.threads)),
+        |jvm: &Snapshot, out| out.count(&[], jvm.deadlocked.as_ref().map(|found| found.threads)),
     )
     .otlp("jvm.thread.deadlocked", "{thread}", &[]),
     Metric::new(
@@ -206,7 +206,7 @@ pub const METRICS: &[Metric<Snapshot>] = &[
         "jvm_threads_deadlocked_monitor",
         &[],
         "Threads in a deadlock cycle of monitors alone.",
-        |jvm: &Snapshot, out| out.count(&[], jvm.deadlocked.map(|found| found.on_monitors)),
+        |jvm: &Snapshot, out| out.count(&[], jvm.deadlocked.as_ref().map(|found| found.on_monitors)),
     ),
     Metric::new(Amount, "jvm_classes_currently_loaded", &[], "Classes that are loaded now.", |jvm: &Snapshot, out| {
         out.count(&[], jvm.activity.classes_current())

@@ -2,23 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::java_threads::JavaThreads;
+use super::java_threads::{Cycle, JavaThreads};
 use crate::model::JavaId;
 use crate::model::reading::{ThreadInfo, ThreadState};
-
-/// Threads that each wait for a lock that the next one holds, beginning with the lowest id.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Cycle(pub Vec<ThreadInfo>);
-
-impl Cycle {
-    pub fn ids(&self) -> impl Iterator<Item = JavaId> {
-        self.0.iter().map(|thread| thread.id)
-    }
-
-    pub fn is_of_monitors(&self) -> bool {
-        self.0.iter().all(|thread| thread.state == ThreadState::Blocked)
-    }
-}
 
 /// The cycles among the lock waits. Threads are read one after another, so a cycle found once may never have existed.
 /// One found again unchanged has, because each lock wait carries the thread's count of waits.

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 
 use super::former_pools::FormerPools;
 use super::matching::{self, Bracket, JavaClock};
@@ -17,12 +18,28 @@ const ROTATING_SLICE: usize = 8;
 /// How many of the threads that ran most are asked about first, so that they stay current when a poll is cut short.
 const BUSIEST: usize = 32;
 
-/// How many threads are in deadlock cycles.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// Threads that each wait for a lock that the next one holds, beginning with the lowest id.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cycle(pub Vec<ThreadInfo>);
+
+impl Cycle {
+    pub fn ids(&self) -> impl Iterator<Item = JavaId> {
+        self.0.iter().map(|thread| thread.id)
+    }
+
+    pub fn is_of_monitors(&self) -> bool {
+        self.0.iter().all(|thread| thread.state == ThreadState::Blocked)
+    }
+}
+
+/// The deadlocks that the JVM has confirmed.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Deadlocked {
+    /// How many threads are in `cycles`.
     pub threads: u64,
     /// Those in cycles of monitors alone.
     pub on_monitors: u64,
+    pub cycles: Arc<[Cycle]>,
 }
 
 #[derive(Clone, Debug)]

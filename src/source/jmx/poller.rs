@@ -235,7 +235,7 @@ impl JmxSource {
                 counts
             }
         };
-        facts.push(Fact::Deadlocks(self.threads.deadlocked));
+        facts.push(Fact::Deadlocks(self.threads.deadlocked.clone()));
         Ok(counts)
     }
 

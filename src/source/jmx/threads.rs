@@ -10,8 +10,8 @@ use super::session::{Figure, Session};
 use crate::model::fact::Fact;
 use crate::model::reading::{Activity, LockWait, ThreadInfo, ThreadState};
 use crate::model::threads::busy_first::BusyFirst;
-use crate::model::threads::deadlock::{self, Cycle};
-use crate::model::threads::java_threads::{Deadlocked, JavaThreads};
+use crate::model::threads::deadlock;
+use crate::model::threads::java_threads::{Cycle, Deadlocked, JavaThreads};
 use crate::model::threads::matching::Bracket;
 use crate::model::threads::naming::clean_name;
 use crate::model::{JavaId, Nanos, Tid};
@@ -247,6 +247,7 @@ impl ThreadReader {
         let found = Deadlocked {
             threads: confirmed().flat_map(Cycle::ids).count() as u64,
             on_monitors: confirmed().filter(|cycle| cycle.is_of_monitors()).flat_map(Cycle::ids).count() as u64,
+            cycles: confirmed().cloned().collect(),
         };
         self.deadlocked = Some(found).filter(|found| found.threads > 0 || self.java.unasked() == 0);
         Ok(())
