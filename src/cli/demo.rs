@@ -39,7 +39,6 @@ pub fn run(settings: Settings, environment: &Environment) -> anyhow::Result<()> 
     let mut settings = settings.only(Some(jvm.id() as i32));
     settings.attach_delay = settings.attach_delay.min(Duration::from_secs(1));
     settings.interval = settings.interval.min(PACE);
-    settings.jmx_interval = settings.jmx_interval.min(5 * PACE);
     let outcome = serve::run(&settings, environment, async |running| narrate(running, &mut jvm).await);
     // It exits when its standard input closes, unless someone has stopped it.
     if jvm.try_wait()?.is_none() {

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use super::allocation_history::AllocationHistory;
 use super::components::Components;
 use super::snapshot::Snapshot;
 use super::{Nanos, SECOND};
@@ -10,6 +11,8 @@ use super::{Nanos, SECOND};
 pub const REACH: Nanos = 300 * SECOND;
 /// The least time between its entries.
 const STEP: Nanos = SECOND * 9 / 10;
+/// Below this much CPU a JVM is idle, and GC's share of it means nothing. The alert rules use the same figure.
+const IDLE_CORES: f64 = 0.05;
 
 #[derive(Clone, Copy)]
 struct Totals {
@@ -18,6 +21,8 @@ struct Totals {
     components: Option<Components>,
     /// Count and time.
     pauses: Option<(u64, Nanos)>,
+    live_bytes: Option<u64>,
+    max_heap_bytes: Option<u64>,
 }
 
 /// What happened between two readings.
@@ -29,6 +34,9 @@ pub struct Rates {
     /// In the order of [`Components::named`].
     pub component_cores: Option<[f64; 4]>,
     pub pauses: Option<(u64, Nanos)>,
+    /// The heap after collection, and its maximum, at `end`.
+    pub live_bytes: Option<u64>,
+    pub max_heap_bytes: Option<u64>,
 }
 
 impl Rates {
@@ -47,11 +55,21 @@ impl Rates {
                 .pauses
                 .zip(end.pauses)
                 .map(|(then, now)| (now.0.saturating_sub(then.0), now.1.saturating_sub(then.1))),
+            live_bytes: end.live_bytes,
+            max_heap_bytes: end.max_heap_bytes,
         }
     }
 
+    pub fn is_idle(&self) -> bool {
+        self.cores < IDLE_CORES
+    }
+
+    pub fn gc_cores(&self) -> Option<f64> {
+        self.component_cores.map(|[gc, ..]| gc)
+    }
+
     pub fn gc_share(&self) -> Option<f64> {
-        self.component_cores.filter(|_| self.cores > 0.0).map(|cores| cores[0] / self.cores)
+        self.gc_cores().filter(|_| !self.is_idle()).map(|gc| (gc / self.cores).min(1.0))
     }
 
     pub fn paused_share(&self) -> Option<f64> {
@@ -59,8 +77,9 @@ impl Rates {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct History {
+    pub allocation: AllocationHistory,
     totals: VecDeque<Totals>,
     /// How many totals there have ever been.
     added: usize,
@@ -69,9 +88,17 @@ pub struct History {
 impl History {
     pub fn add(&mut self, jvm: &Snapshot) {
         let at = jvm.taken_at;
+        self.allocation.add(jvm, STEP, REACH);
         let is_due = self.totals.back().is_none_or(|last| at >= last.at + STEP);
         if is_due && let Some(process) = jvm.process_cpu {
-            self.totals.push_back(Totals { at, process, components: jvm.components, pauses: jvm.pause_totals() });
+            self.totals.push_back(Totals {
+                at,
+                process,
+                components: jvm.components,
+                pauses: jvm.pause_totals(),
+                live_bytes: jvm.live_bytes,
+                max_heap_bytes: jvm.heap.as_ref().and_then(|heap| heap.usage.max),
+            });
             self.added += 1;
             self.totals.retain(|totals| totals.at + REACH >= at);
         }

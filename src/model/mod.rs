@@ -1,5 +1,6 @@
 //! The data that the other parts exchange, and small accounting types. Nothing here does I/O or reads a clock.
 
+pub mod allocation_history;
 pub mod collectors;
 pub mod components;
 pub mod fact;

@@ -1,12 +1,13 @@
 //! The JVMs being watched, as the rest of jvmtap sees them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
 use crate::clock;
-use crate::model::history::History;
+use crate::model::history::{self, History};
 use crate::model::identity::{Identity, TargetId};
 use crate::model::snapshot::Snapshot;
 use crate::model::timeline::Timeline;
@@ -17,6 +18,8 @@ use crate::stop::Stop;
 const STALE_AFTER: Nanos = 10 * SECOND;
 /// A search for JVMs that takes longer than this is stuck.
 const LONGEST_SEARCH: Nanos = 60 * SECOND;
+/// How many exited JVMs are kept. A build machine ends many each minute.
+const MAX_EXITED: usize = 20;
 
 /// One watched JVM.
 #[derive(Default)]
@@ -58,11 +61,22 @@ impl Observed {
     }
 }
 
+/// What is kept of a JVM for as long as its history reaches.
+pub struct Exited {
+    /// When its end was noticed.
+    pub at: Nanos,
+    pub last_snapshot: Arc<Snapshot>,
+    pub history: History,
+}
+
 #[derive(Default)]
 pub struct Fleet {
     jvms: Mutex<BTreeMap<TargetId, Arc<Observed>>>,
     /// Every JVM that was ever watched, where that is asked for.
     all_ever: Option<Mutex<Vec<Arc<Observed>>>>,
+    /// Oldest first.
+    exited: Mutex<VecDeque<Arc<Exited>>>,
+    has_found_any: AtomicBool,
     started_at: OnceLock<Nanos>,
     last_search: Mutex<Option<Nanos>>,
 }
@@ -80,6 +94,15 @@ impl Fleet {
 
     pub fn all_ever(&self) -> Vec<Arc<Observed>> {
         self.all_ever.as_ref().map(|all| all.lock().clone()).unwrap_or_default()
+    }
+
+    /// The JVMs that have exited in the last minutes. Only the views show them.
+    pub fn exited(&self) -> Vec<Arc<Exited>> {
+        self.exited.lock().iter().cloned().collect()
+    }
+
+    pub fn has_found_any(&self) -> bool {
+        self.has_found_any.load(Ordering::Relaxed)
     }
 
     pub fn snapshots(&self) -> Vec<Arc<Snapshot>> {
@@ -103,10 +126,22 @@ impl Fleet {
 
     pub(super) fn note_search(&self, now: Nanos) {
         *self.last_search.lock() = Some(now);
+        self.exited.lock().retain(|jvm| now < jvm.at + history::REACH);
+    }
+
+    pub(super) fn note_exit(&self, observed: &Observed, now: Nanos) {
+        let Some(last_snapshot) = observed.last_snapshot() else { return };
+        let history = observed.history.lock().clone();
+        let mut exited = self.exited.lock();
+        if exited.len() == MAX_EXITED {
+            exited.pop_front();
+        }
+        exited.push_back(Arc::new(Exited { at: now, last_snapshot, history }));
     }
 
     pub(super) fn list(self: &Arc<Self>, observed: Arc<Observed>) -> Listing {
         self.jvms.lock().insert(observed.identity.id, observed.clone());
+        self.has_found_any.store(true, Ordering::Relaxed);
         if let Some(all) = &self.all_ever {
             all.lock().push(observed.clone());
         }
@@ -134,4 +169,19 @@ fn a_first_search_that_never_ends_is_stuck() {
     assert!(!fleet.is_search_stuck(SECOND + LONGEST_SEARCH) && fleet.is_search_stuck(2 * SECOND + LONGEST_SEARCH));
     fleet.note_search(3 * SECOND);
     assert!(!fleet.is_search_stuck(2 * SECOND + LONGEST_SEARCH));
+}
+
+#[test]
+fn only_the_latest_exits_are_kept_and_only_for_a_while() {
+    let (fleet, observed) = (Arc::new(Fleet::default()), Arc::new(Observed::default()));
+    observed.publish(Snapshot::default());
+    drop(fleet.list(observed.clone()));
+    for second in 0..30 {
+        fleet.note_exit(&observed, second * SECOND);
+    }
+    assert_eq!((fleet.exited().len(), fleet.exited()[0].at), (MAX_EXITED, 10 * SECOND));
+    fleet.note_search(28 * SECOND + history::REACH);
+    assert_eq!(fleet.exited().len(), 1);
+    fleet.note_search(29 * SECOND + history::REACH);
+    assert!(fleet.exited().is_empty() && fleet.has_found_any());
 }

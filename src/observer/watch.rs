@@ -94,6 +94,7 @@ pub fn start(jvm: Discovered, options: &WatchOptions, fleet: &Arc<Fleet>) -> io:
     });
 
     let listing = fleet.list(observed.clone());
+    let fleet = fleet.clone();
     let watch = move || {
         // With no worker, this sender alone keeps the channel open, and so its timeouts working.
         let _held = (span.enter(), outbox);
@@ -103,6 +104,9 @@ pub fn start(jvm: Discovered, options: &WatchOptions, fleet: &Arc<Fleet>) -> io:
         if outcome.is_err() {
             error!("watching the JVM failed; it is taken up again in {REST_AFTER_PANIC:?}");
             observed.stop.sleep(REST_AFTER_PANIC);
+        } else if observed.is_watched() {
+            // jvmtap is not stopping, so it is the JVM that has ended.
+            fleet.note_exit(&observed, clock::now());
         }
         drop(listing);
         info!("no longer watching the JVM");

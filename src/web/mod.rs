@@ -20,6 +20,7 @@ use crate::export::prometheus::{self, Format};
 use crate::health::Health;
 use crate::model::snapshot::Daemon;
 use crate::observer::Fleet;
+use crate::view::Overview;
 
 #[derive(Clone)]
 pub struct Site {
@@ -71,9 +72,10 @@ async fn ready(State(Site { fleet, .. }): State<Site>) -> (StatusCode, &'static 
 }
 
 async fn status(State(Site { fleet, .. }): State<Site>) -> impl IntoResponse {
+    let jvms = Overview::of_all(&fleet, page::RECENT, page::STEPS_PER_BAR);
     (
         [(header::CONTENT_SECURITY_POLICY, page::POLICY.as_str()), (header::CACHE_CONTROL, "no-store")],
-        Html(page::render(&fleet)),
+        Html(page::render(&jvms, fleet.has_found_any())),
     )
 }
 

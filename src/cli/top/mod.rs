@@ -1,6 +1,7 @@
 //! `jvmtap top`: a live view on a terminal, or one plain reading anywhere else.
 
 mod screen;
+mod tables;
 
 use std::io::{IsTerminal, Write};
 use std::sync::Arc;
@@ -18,15 +19,13 @@ use crate::model::status::Status;
 use crate::model::{Nanos, SECOND};
 use crate::observer::{Fleet, Supervisor};
 use crate::stop::Stop;
-use crate::view::{self, Overview};
+use crate::view::{Overview, State};
 
 const RECENT: Nanos = 10 * SECOND;
 const REDRAW: Duration = Duration::from_millis(500);
 const PLAIN_READING: Duration = Duration::from_millis(2500);
 const LONGEST_ATTACH: Duration = Duration::from_secs(15);
 const PLAIN_ROWS: usize = 8;
-const HEADINGS: [&str; 11] = ["PID", "GC SHARE", "CORES", "GC", "JIT", "VM", "APP", "PAUSED", "PAUSES", "HEAP", "JVM"];
-const WIDTHS: [u16; 10] = [7, 8, 6, 6, 6, 6, 6, 6, 14, 17];
 
 pub fn run(mut settings: Settings) -> anyhow::Result<()> {
     // Attaching loads an agent, which a look at all JVMs should not do.
@@ -51,35 +50,20 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
     outcome
 }
 
-fn cells(jvm: &Overview) -> [String; 11] {
-    let [gc, jit, vm, application] = jvm.component_cores();
-    [
-        jvm.pid(),
-        jvm.gc_share(),
-        jvm.cores(),
-        gc,
-        jit,
-        vm,
-        application,
-        jvm.paused(),
-        jvm.pauses(),
-        jvm.heap(),
-        jvm.jvm.identity.name.to_string(),
-    ]
-}
-
-/// Notices, and each distinct problem with the sources that it affects.
-fn remarks(jvm: &Overview) -> Vec<String> {
-    let problems = jvm.problems().into_iter().map(|(sources, problem)| format!("{sources}: {problem}"));
-    jvm.notices().into_iter().chain(problems).collect()
-}
-
 fn interact(terminal: &mut DefaultTerminal, fleet: &Fleet, stop: &Stop, advice: &str) -> std::io::Result<()> {
     let mut chosen_id = None;
     while !stop.is_set() {
         let jvms = Overview::of_all(fleet, RECENT, 1);
         let chosen = jvms.iter().position(|jvm| Some(jvm.jvm.identity.id) == chosen_id).unwrap_or(0);
-        terminal.draw(|frame| screen::draw(frame, &jvms, chosen, advice))?;
+        let without_jvms = if fleet.has_found_any() {
+            "The JVMs have exited".to_owned()
+        } else {
+            format!("No JVM found yet. {advice}")
+        };
+        terminal.draw(|frame| screen::draw(frame, &jvms, chosen, &without_jvms))?;
+        // Once there is a ranking, the choice stays with its JVM as ranks change.
+        let is_ranked = jvms.iter().all(|jvm| jvm.recent.is_some() || jvm.state != State::Running);
+        chosen_id = chosen_id.or(jvms.first().filter(|_| is_ranked).map(|jvm| jvm.jvm.identity.id));
         let Some(Event::Key(key)) = event::poll(REDRAW)?.then(event::read).transpose()? else { continue };
         let place = match key.code {
             KeyCode::Char('q') | KeyCode::Esc => break,
@@ -107,24 +91,17 @@ fn print_once(fleet: &Fleet, stop: &Stop, advice: &str) -> anyhow::Result<()> {
     let jvms = Overview::of_all(fleet, clock::nanos(PLAIN_READING), 1);
     ensure!(!jvms.is_empty(), "no JVM found. {advice}");
 
-    let line = |cells: [String; 11]| {
-        let widths = WIDTHS.into_iter().chain([0]).map(usize::from);
-        cells.iter().zip(widths).map(|(cell, width)| format!("{cell:>width$}")).collect::<Vec<_>>().join(" ")
-    };
     let mut out = std::io::stdout().lock();
-    writeln!(out, "CPU in cores, over the last {PLAIN_READING:?}")?;
-    writeln!(out, "{}", line(HEADINGS.map(str::to_owned)))?;
-    jvms.iter().try_for_each(|jvm| writeln!(out, "{}", line(cells(jvm))))?;
+    writeln!(out, "{}\n{}", tables::title(&jvms), tables::jvms(&jvms, None).join("\n"))?;
     for jvm in &jvms {
-        writeln!(out, "\n{} (pid {})", jvm.jvm.identity.name, jvm.pid())?;
-        for (heading, busiest) in [("pools", jvm.pools()), ("threads", jvm.threads())] {
-            writeln!(out, "  busiest {heading} of the last second, in cores")?;
-            busiest
-                .iter()
-                .take(PLAIN_ROWS)
-                .try_for_each(|(name, cores)| writeln!(out, "    {}  {name}", view::cores(Some(*cores))))?;
+        writeln!(out, "\n{} (pid {})", jvm.name(), jvm.pid())?;
+        let busiest = [tables::pools(jvm, None), tables::threads(jvm, None)];
+        let has_rows = |table: &Vec<String>| table.len() > 1;
+        let busiest = busiest.into_iter().filter(has_rows).flat_map(|table| table.into_iter().take(1 + PLAIN_ROWS));
+        for line in tables::details(jvm).into_iter().chain(busiest).chain(tables::remarks(jvm)) {
+            writeln!(out, "  {line}")?;
         }
-        remarks(jvm).iter().try_for_each(|remark| writeln!(out, "  {remark}"))?;
     }
+    ensure!(jvms.iter().any(|jvm| jvm.state == State::Running), "no JVM could be read to the end");
     Ok(())
 }

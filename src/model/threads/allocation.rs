@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::java_threads::JavaThreads;
 use super::places::Pools;
+use super::recent::Recent;
 use crate::model::{JavaId, Tid};
 
 #[derive(Default)]
@@ -24,6 +25,7 @@ impl Allocation {
         &mut self,
         java: &JavaThreads,
         pools: &mut Pools,
+        recent: &mut Recent,
         jvm_is_older: bool,
         predates_jvmtap: impl Fn(Tid) -> Option<bool>,
     ) {
@@ -35,6 +37,7 @@ impl Allocation {
             let is_past =
                 earlier.is_none() && thread.tid.and_then(&predates_jvmtap).unwrap_or(jvm_is_older && !self.has_read);
             pools.add_allocated(&thread.pool, if is_past { 0 } else { increase });
+            recent.add_allocated(&thread.pool, if is_past { 0 } else { increase });
             self.seen = self.seen.saturating_add(increase);
             self.by_thread.insert(id, bytes.max(earlier.unwrap_or(0)));
         }

@@ -40,6 +40,10 @@ fn head_and_tail(name: &str) -> Option<(&str, &str)> {
     Some((head, rest.strip_prefix(GAP)?))
 }
 
+pub fn may_lack_its_end(name: &str) -> bool {
+    name.len() >= BYTES && head_and_tail(name).is_none()
+}
+
 /// The name that one of HotSpot's own threads has up to JDK 25, so that roles and labels are alike on every JDK.
 pub fn as_before_26(name: &str) -> Option<String> {
     let (head, tail) = head_and_tail(name)?;

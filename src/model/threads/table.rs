@@ -40,7 +40,7 @@ pub struct ThreadReport {
     /// The same threads by state and by whether they are daemons, where that is known.
     pub daemon_states: BTreeMap<(ThreadState, Option<bool>), u64>,
     pub busiest: Vec<BusyThread>,
-    pub recent: Arc<RecentRates>,
+    pub recent: RecentRates,
 }
 
 /// CPU of all tasks ever seen, by role.
@@ -128,6 +128,11 @@ impl ThreadTable {
         }
     }
 
+    /// Notes that the clocks just added were of all threads.
+    pub fn note_scan(&mut self) {
+        self.recent.note_scan();
+    }
+
     pub fn name_from_dump(&mut self, names: &[(Tid, Text)]) {
         for (tid, name) in names.iter().filter(|(_, name)| Role::of(name) != Role::Application) {
             self.rename(*tid, name, Naming::Dump);
@@ -157,7 +162,7 @@ impl ThreadTable {
         self.named = Arc::new(java.matched_tids());
         let jvm_is_older = self.tasks.values().any(|task| task.past.is_some());
         let predates_jvmtap = |tid: Tid| self.tasks.get(&tid).map(|task| task.past.is_some());
-        self.allocation.credit(&java, &mut self.pools, jvm_is_older, predates_jvmtap);
+        self.allocation.credit(&java, &mut self.pools, &mut self.recent, jvm_is_older, predates_jvmtap);
         true
     }
 
@@ -214,8 +219,8 @@ impl ThreadTable {
         let unattributed = PoolTotals { cpu: Some(self.unattributed_cpu), allocated: self.allocation.unattributed() };
         report.pools.insert(UNATTRIBUTED.into(), unattributed);
         report.busiest = self.busiest.rank(clocks.into_iter());
-        report.recent =
-            self.recent.rates(now, |tid| self.tasks.get(&tid).map(|task| (task.name.clone(), task.pool.clone())));
+        let names = |tid| self.tasks.get(&tid).map(|task| (marked_if_cut(task), task.pool.clone()));
+        report.recent = self.recent.rates(now, self.java.as_ref().map(|java| java.read_at), names);
         report
     }
 
@@ -304,6 +309,11 @@ impl ThreadTable {
             self.recent.retire(tid, &task.pool);
         }
     }
+}
+
+fn marked_if_cut(task: &Task) -> Text {
+    let is_cut = task.naming.is_kernels() && kernel_name::may_lack_its_end(&task.name);
+    if is_cut { format!("{}…", task.name).into() } else { task.name.clone() }
 }
 
 /// Counts the Java threads by state, in all and by pool.

@@ -83,11 +83,12 @@ fn recent_rates_follow_the_clock_while_cpu_waits_for_a_name_and_when_it_gets_one
     let mut scan = |second, named: bool| {
         see(&mut table, 1, "kafka-producer-", second * SECOND / 2);
         table.set_java_threads(java_thread("kafka-producer-network-1", 1, second * SECOND / 2).filter(|_| named));
-        table.report(second * SECOND, Some(0)).recent.pools.clone()
+        table.note_scan();
+        table.report(second * SECOND, Some(0)).recent.cpu.map(|cpu| (cpu.pools[0].clone(), cpu.threads[0].0.clone()))
     };
-    assert_eq!(scan(100, false), []);
-    assert_eq!(scan(101, false), [("kafka-producer-*".into(), 0.5)]);
-    assert_eq!(scan(104, true), [("kafka-producer-network-*".into(), 0.5)]);
+    assert_eq!(scan(100, false), None);
+    assert_eq!(scan(101, false), Some((("kafka-producer-*".into(), 0.5), "kafka-producer-…".into())));
+    assert_eq!(scan(104, true), Some((("kafka-producer-network-*".into(), 0.5), "kafka-producer-network-1".into())));
 }
 
 #[test]

@@ -1,6 +1,19 @@
-//! The status page. It needs no other file, and every word from a target goes through maud's escaping.
+//! The status page: a summary of all JVMs, and then a card for each. It needs no other file, and every word from a
+//! target goes through maud's escaping.
+//!
+//! `patch.js` refreshes the page in place. It pairs old and new elements by `id` or `data-key`, and else by tag, class
+//! and order, so give a key to any element that can come, go or move among others like it.
 
+mod busiest;
+mod card;
 mod chart;
+mod charts;
+mod deadlocks;
+mod parts;
+mod sources;
+mod summary;
+#[cfg(test)]
+mod tests;
 
 use std::sync::LazyLock;
 
@@ -9,16 +22,14 @@ use base64::prelude::BASE64_STANDARD;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use ring::digest::{SHA256, digest};
 
-use crate::model::status::Status;
 use crate::model::{Nanos, SECOND};
-use crate::observer::Fleet;
-use crate::text::Text;
-use crate::view::{self, COMPONENT_NAMES, Overview};
+use crate::view::Overview;
 
 const STYLE: &str = include_str!("style.css");
-const SCRIPT: &str = include_str!("refresh.js");
-const RECENT: Nanos = 60 * SECOND;
-const STEP_SECONDS: usize = 3;
+const SCRIPT: &str = concat!(include_str!("patch.js"), include_str!("refresh.js"));
+/// The time that the headline figures are over.
+pub const RECENT: Nanos = 60 * SECOND;
+pub const STEPS_PER_BAR: usize = 3;
 
 /// Lets only the page's own script run, whatever else might get into it.
 pub static POLICY: LazyLock<String> = LazyLock::new(|| {
@@ -28,8 +39,8 @@ pub static POLICY: LazyLock<String> = LazyLock::new(|| {
     )
 });
 
-pub fn render(fleet: &Fleet) -> String {
-    let jvms = Overview::of_all(fleet, RECENT, STEP_SECONDS);
+/// `has_found_any` tells a search that has never found a JVM from one whose JVMs have all gone.
+pub fn render(jvms: &[Overview], has_found_any: bool) -> String {
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -41,20 +52,14 @@ pub fn render(fleet: &Fleet) -> String {
                 style { (PreEscaped(STYLE)) }
             }
             body {
-                header {
-                    h1 { "jvmtap" }
-                    span.quiet { (env!("CARGO_PKG_VERSION")) }
-                    span #stale.notice hidden { "jvmtap does not answer; these figures are old" }
-                    a href="metrics" { "metrics" }
-                }
+                (header())
                 main {
-                    @for jvm in &jvms { (card(jvm)) }
                     @if jvms.is_empty() {
-                        article {
-                            h2 { "No JVM found yet" }
-                            p { "jvmtap keeps looking. It must share the JVM's pid namespace, and " code { "--pid" } " or " code { "--match" }
-                                " must fit. " code { "jvmtap doctor" } " shows what it can see." }
-                        }
+                        (no_jvm(has_found_any))
+                    } @else {
+                        (deadlocks::alerts(jvms))
+                        (summary::summary(jvms))
+                        div #cards data-keeps-order { @for jvm in jvms { (card::card(jvm)) } }
                     }
                 }
                 script { (PreEscaped(SCRIPT)) }
@@ -64,73 +69,33 @@ pub fn render(fleet: &Fleet) -> String {
     page.into_string()
 }
 
-fn card(view: &Overview) -> Markup {
-    let jvm = &view.jvm;
-    let heap = view.heap_age_seconds().map_or("Heap".to_owned(), |age| format!("Heap, {age} s ago"));
-    let figures = [
-        ("CPU, cores", view.cores()),
-        ("Time paused", view.paused()),
-        ("Pauses", view.pauses()),
-        (heap.as_str(), view.heap()),
-    ];
+/// Stays in view, with the warnings that the script shows when figures are old.
+fn header() -> Markup {
     html! {
-        article {
-            div.title {
-                h2 { (jvm.identity.name) }
-                span.quiet { "pid " (view.pid()) @if let Some(runtime) = &jvm.runtime { " · Java " (runtime.version) } }
-                @for notice in view.notices() { span.notice { (notice) } }
+        header {
+            nav {
+                h1 { "jvmtap" }
+                span.quiet { (env!("CARGO_PKG_VERSION")) }
+                a href="#" { "Summary" }
+                a href="metrics" { "Metrics" }
             }
-            dl {
-                div.headline { dt { "GC share of CPU, last minute" } dd { (view.gc_share()) } }
-                @for (name, value) in figures { div { dt { (name) } dd { (value) } } }
-            }
-            div.columns {
-                section {
-                    h3 { "CPU by component, in cores" }
-                    (chart::components(&view.series, jvm.taken_at))
-                    ul.legend {
-                        @for (part, (name, cores)) in COMPONENT_NAMES.iter().zip(view.component_cores()).enumerate() {
-                            li { i class={ "part" (part) } {} (name) " " b { (cores) } }
-                        }
-                    }
-                }
-                section { h3 { "Time in GC pauses" } (chart::pauses(&view.series, jvm.taken_at)) }
-                (busiest("Busiest pools now, in cores", view.pools()))
-                (busiest("Busiest threads now, in cores", view.threads()))
-            }
-            footer {
-                ul.sources {
-                    @for (source, status) in &jvm.sources { li class=(mood(status)) { (source.name()) " " (if status.is_up() { "up" } else { "down" }) } }
-                }
-                @for (sources, problem) in view.problems() {
-                    p { b { (sources) ": " } (with_code(&problem.cause())) ". " span.quiet { (with_code(problem.reason.remedy())) } }
-                }
-            }
+            p #stale hidden { b role="alert" { "jvmtap does not answer." } " These figures are " span {} " old." }
+            p #held hidden { "The selected figures are not refreshed, and are up to " span {} " old." }
         }
     }
 }
 
-fn mood(status: &Status) -> &'static str {
-    status.problem().map_or("up", |problem| if problem.reason.is_expected() { "off" } else { "down" })
-}
-
-fn with_code(text: &str) -> Markup {
-    html! { @for (place, part) in text.split('`').enumerate() { @if place % 2 == 1 { code { (part) } } @else { (part) } } }
-}
-
-fn busiest(title: &str, rates: &[(Text, f64)]) -> Markup {
-    let most = rates.first().map_or(1.0, |(_, cores)| *cores);
+fn no_jvm(has_found_any: bool) -> Markup {
     html! {
-        section {
-            h3 { (title) }
-            @if rates.is_empty() { p.quiet { "None was busy between the last two scans." } }
-            table {
-                @for (name, cores) in rates.iter().take(6) {
-                    tr {
-                        td title=(name) { (name) }
-                        td.bar { span style=(format!("width:{:.0}%", cores / most * 100.0)) {} }
-                        td.number { (view::cores(Some(*cores))) }
-                    }
+        section #empty .panel {
+            @if has_found_any {
+                h2 { "No JVM is running" }
+                p { "Those that jvmtap watched have exited. It keeps looking." }
+            } @else {
+                h2 { "No JVM found yet" }
+                p {
+                    "jvmtap keeps looking. It must share the JVM's pid namespace, and " code { "--pid" } " or "
+                    code { "--match" } " must fit. " code { "jvmtap doctor" } " shows what it can see."
                 }
             }
         }

@@ -1,15 +1,74 @@
-async function refresh() {
-  try {
-    // Replacing the page would drop what someone is selecting.
-    if (!document.hidden && getSelection().isCollapsed) {
-      const response = await fetch(location.pathname, { signal: AbortSignal.timeout(5000) });
-      const page = new DOMParser().parseFromString(await response.text(), "text/html");
-      document.querySelector("main").replaceChildren(...page.querySelector("main").children);
-      document.getElementById("stale").hidden = true;
-    }
-  } catch {
-    document.getElementById("stale").hidden = false;
-  }
-  setTimeout(refresh, 2000);
+// Keeps the page fresh, and says how old it is when that fails.
+
+const PACE_MS = 2000;
+// A large page is fetched less often, so that it costs the daemon and the browser little.
+const SLOWEST_PACE_MS = 6000;
+const PAGE_CHARS_PER_MS = 100;
+const TIMEOUT_MS = 5000;
+
+let refreshedAt = Date.now();
+// When every part of the page was last up to date, selected or not.
+let whollyRefreshedAt = refreshedAt;
+let hasFailed = false;
+let pace = PACE_MS;
+let held = [];
+let isFetching = false;
+let timer;
+
+function ageOf(time) {
+  const seconds = Math.max(0, Math.round((Date.now() - time) / 1000));
+  if (seconds < 120) return `${seconds} s`;
+  return seconds < 7200 ? `${Math.floor(seconds / 60)} min` : `${Math.floor(seconds / 3600)} h`;
 }
-setTimeout(refresh, 2000);
+
+function showWarning(id, isShown, since) {
+  const warning = document.getElementById(id);
+  warning.hidden = !isShown;
+  if (isShown) warning.querySelector("span").textContent = ageOf(since);
+}
+
+function showAge() {
+  // A hidden tab or a sleeping laptop has had no failure, and is old all the same.
+  const isOverdue = Date.now() - refreshedAt > SLOWEST_PACE_MS + 2 * TIMEOUT_MS;
+  document.body.classList.toggle("stale", hasFailed || isOverdue);
+  document.title = hasFailed ? "jvmtap (stale)" : "jvmtap";
+  showWarning("stale", hasFailed, refreshedAt);
+  showWarning("held", held.length > 0 && !hasFailed, whollyRefreshedAt);
+}
+
+async function fetchMain() {
+  const response = await fetch(location.pathname, { signal: AbortSignal.timeout(TIMEOUT_MS) });
+  const text = await response.text();
+  // A proxy may answer with a page of its own.
+  const main = new DOMParser().parseFromString(text, "text/html").querySelector("header:has(#stale) + main");
+  if (!response.ok || !main) throw new Error("not jvmtap's page");
+  pace = Math.min(SLOWEST_PACE_MS, Math.max(PACE_MS, text.length / PAGE_CHARS_PER_MS));
+  return main;
+}
+
+async function refresh() {
+  if (isFetching || document.hidden) return;
+  isFetching = true;
+  clearTimeout(timer);
+  try {
+    const fresh = await fetchMain();
+    for (const element of held) delete element.dataset.held;
+    held = patch(document.querySelector("main"), fresh);
+    for (const element of held) element.dataset.held = "";
+    refreshedAt = Date.now();
+    if (held.length === 0) whollyRefreshedAt = refreshedAt;
+    hasFailed = false;
+  } catch {
+    hasFailed = true;
+  }
+  isFetching = false;
+  showAge();
+  timer = setTimeout(refresh, pace);
+}
+
+document.addEventListener("visibilitychange", () => {
+  showAge();
+  refresh();
+});
+setInterval(showAge, 1000);
+timer = setTimeout(refresh, pace);

@@ -1,0 +1,59 @@
+//! What the views say about deadlocks.
+
+use super::figures;
+use crate::model::ranking::Source;
+use crate::model::snapshot::Snapshot;
+use crate::model::threads::java_threads::Cycle;
+
+/// The most waits that are listed. A JVM can have thousands.
+const MAX_WAITS: usize = 12;
+
+/// One step of a cycle.
+pub struct Wait {
+    pub thread: String,
+    pub lock: String,
+    pub holder: String,
+}
+
+pub enum Deadlocks {
+    /// Detection is off, with the cause.
+    Off(&'static str),
+    /// JMX has yet to ask about some threads.
+    Unfinished,
+    NoneFound,
+    Found {
+        threads: u64,
+        cycles: Vec<Vec<Wait>>,
+        unlisted_threads: u64,
+    },
+}
+
+impl Deadlocks {
+    pub fn of(jvm: &Snapshot) -> Self {
+        let Some(found) = &jvm.deadlocked else {
+            let problem = jvm.sources.get(&Source::Jmx).and_then(|status| status.problem());
+            return problem.map_or(Self::Unfinished, |problem| Self::Off(problem.reason.cause()));
+        };
+        if found.threads == 0 {
+            return Self::NoneFound;
+        }
+        let (mut cycles, mut listed) = (Vec::new(), 0);
+        for cycle in found.cycles.iter() {
+            let waits: Vec<_> = waits(cycle).take(MAX_WAITS - listed).collect();
+            listed += waits.len();
+            if !waits.is_empty() {
+                cycles.push(waits);
+            }
+        }
+        Self::Found { threads: found.threads, cycles, unlisted_threads: found.threads.saturating_sub(listed as u64) }
+    }
+}
+
+fn waits(Cycle(threads): &Cycle) -> impl Iterator<Item = Wait> {
+    let holders = threads.iter().cycle().skip(1);
+    threads.iter().zip(holders).map(|(thread, holder)| Wait {
+        thread: figures::name(&thread.name),
+        lock: figures::name(thread.lock.as_ref().map_or("a lock", |lock| &lock.name)),
+        holder: figures::name(&holder.name),
+    })
+}

@@ -1,0 +1,57 @@
+//! One JVM's card. Each of its sections is a function of the overview.
+
+use maud::{Markup, html};
+
+use super::{busiest, charts, deadlocks, parts, sources};
+use crate::view::{self, Overview, State};
+
+pub fn card(view: &Overview) -> Markup {
+    html! {
+        article.panel id=(parts::card_id(view)) aria-label={ (view.name()) ", pid " (view.pid()) } {
+            (title(view))
+            @if view.state == State::Running {
+                (deadlocks::cycles(view))
+                (figures(view))
+                (charts::charts(view))
+                (busiest::lists(view))
+                footer { (deadlocks::detection(view)) (sources::sources(view)) }
+            } @else {
+                (charts::charts(view))
+            }
+        }
+    }
+}
+
+fn title(view: &Overview) -> Markup {
+    html! {
+        div.title {
+            h2 { (view.name()) }
+            p.quiet {
+                (parts::location(view))
+                @if let Some(runtime) = &view.jvm.runtime { " · Java " (runtime.version) }
+                @if let Some(spaces) = &view.jvm.spaces { " · " (spaces.collector.name()) }
+            }
+            p.notices { (parts::notices(view)) }
+        }
+    }
+}
+
+fn figures(view: &Overview) -> Markup {
+    html! {
+        dl {
+            div.headline {
+                dt { "GC cores" @if let Some(window) = view.window() { ", " (window) } }
+                dd { (view::cores(view.gc_cores())) " " small { "of " (view.cores()) } }
+            }
+            div { dt { "GC share of CPU" } dd { (view.gc_share()) } }
+            div { dt { "Time paused" } dd { (view.paused()) } }
+            div { dt { "Pauses" } dd { (view.pauses()) } }
+            div { dt { "Heap after GC" } dd { (parts::of_heap(view.jvm.live_bytes, view)) } }
+            div {
+                dt { "Heap in use" @if let Some(age) = view.heap_age() { ", " (age) " ago" } }
+                dd { (parts::of_heap(view.heap_used(), view)) }
+            }
+            div { dt { "Allocation" } dd { (parts::allocation(view)) } }
+        }
+    }
+}
