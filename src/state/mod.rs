@@ -266,6 +266,9 @@ impl JvmState {
                 self.arrived.scan |= clocks.is_scan;
                 self.awaits_scan &= !clocks.is_scan;
                 self.threads.add_clocks(clocks.changed, &clocks.ended, clocks.unseen, now);
+                if clocks.is_scan {
+                    self.threads.note_scan();
+                }
             }
             Fact::Pauses(pauses) => self.pauses.add(source, pauses, self.facts.supplier(topic, now)),
             Fact::Interruptions(interruptions) => self.progress.interruptions.push(interruptions),
