@@ -32,6 +32,10 @@ fn check_reports_each_cycle_once(jdk: &Jdk) {
     assert_eq!([scrape.value(DEADLOCKED), scrape.value(ON_MONITORS)], [2.0, 0.0]);
     let logged = wait_for_warnings(&tap, 1);
     assert!(logged.len() == 1 && logged[0].contains("debit") && logged[0].contains("credit"), "{logged:?}");
+    let page = String::from_utf8(tap.get("/", &[]).into_body()).unwrap();
+    for text in ["<b>debit</b> waits for", "held by <b>debit</b>", "held by <b>credit</b>", "ReentrantLock"] {
+        assert!(page.contains(text), "no {text} in {page}");
+    }
 
     jvm.send_words(&["deadlock", "two\nlines\u{1b}[m", "plain", "monitors"]);
     tap.wait_until("both", |scrape| scrape.find(DEADLOCKED) == Some(4.0) && scrape.find(ON_MONITORS) == Some(2.0));

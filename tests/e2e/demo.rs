@@ -3,7 +3,7 @@
 use regex::Regex;
 use rustix::process::Signal;
 
-use crate::support::{GC_CPU, Tap, procfs, wait_until};
+use crate::support::{GC_CPU, Tap, procfs, wait_for, wait_until};
 
 /// Returns the demo and the pid of its JVM.
 fn start() -> (Tap, u32) {
@@ -22,6 +22,11 @@ fn shows_a_jvm_with_a_gc_cost_and_ends_it_on_exit() {
     assert_eq!(first.pids(), [pid]);
     assert!(!tap.log().contains("WARN"));
     tap.wait_until("GC CPU to grow", |scrape| scrape.value(GC_CPU) > first.value(GC_CPU));
+    let page = wait_for("the allocating pool on the page", || {
+        let page = String::from_utf8(tap.get("/", &[]).into_body()).unwrap();
+        page.split_once("Pools by allocation, last")?.1.contains("checkout-worker-*").then_some(page)
+    });
+    assert!(!page.contains("overhead budget"), "{page}");
 
     tap.process.signal(Signal::TERM);
     assert_eq!(tap.process.wait_for_exit().code(), Some(0));

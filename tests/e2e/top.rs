@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use regex::Regex;
 use tempfile::TempDir;
 
 use crate::support::once::jvmtap;
@@ -22,7 +23,7 @@ impl Terminal {
         server.env("JAVA_HOME", &Jdk::system().home).args(["-D", "-f", "/dev/null", "-S"]).arg(&socket);
         let terminal = Terminal { _server: Process::spawn("tmux", &mut server), tmux, folder };
         wait_until("tmux to listen", || socket.exists());
-        terminal.ask(&["-N", "new-session", "-d", "-x", "120", "-y", "40", "sh", "-c", script]);
+        terminal.ask(&["-N", "new-session", "-d", "-x", "80", "-y", "24", "sh", "-c", script]);
         Some(terminal)
     }
 
@@ -73,4 +74,18 @@ fn follows_the_jvm_on_a_terminal_of_any_size_and_restores_it() {
     terminal.ask(&["send-keys", "q"]);
     terminal.wait_to_show(&["restored"]);
     assert_eq!(terminal.ask(&["display-message", "-p", "#{alternate_on} #{cursor_flag}"]), "0 1\n");
+}
+
+#[test]
+fn shows_allocation_and_whole_names_at_80_columns_and_then_the_exit() {
+    let mut jvm = Jvm::builder().start();
+    jvm.send("keep-busy data-plane-kafka-request-handler-7");
+    jvm.send("leak none 1024");
+    let top = format!("'{}' top {} --mode passive", env!("CARGO_BIN_EXE_jvmtap"), jvm.pid);
+    let Some(terminal) = Terminal::open(&top) else { return };
+    terminal.wait_to_show(&["/256M", "ALLOC/S", "data-plane-kafka-request-handler-7"]);
+    let allocation = Regex::new(r"(?s)\dM +Target.*\dM +service").unwrap();
+    wait_until("allocation by the JVM and its pool", || allocation.is_match(&terminal.ask(&["capture-pane", "-p"])));
+    jvm.process.kill();
+    terminal.wait_to_show(&["[exited] Target"]);
 }

@@ -3,6 +3,7 @@
 //! When a test fails, every process it started prints its output, and jvmtap its last scrape.
 
 mod agent;
+mod browser;
 mod cgroup;
 pub mod gc_log;
 mod jdk;
@@ -29,6 +30,7 @@ use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
+pub use browser::Browser;
 pub use cgroup::Cgroup;
 pub use jdk::{Collector, Jdk};
 pub use jvm::{Jvm, JvmBuilder};

@@ -4,14 +4,28 @@ use ureq::Agent;
 
 pub type Response = ureq::http::Response<Vec<u8>>;
 
+fn client() -> Agent {
+    let config = Agent::config_builder().http_status_as_error(false).proxy(None).timeout_global(Some(super::DEADLINE));
+    Agent::from(config.build())
+}
+
 #[track_caller]
 pub fn get(url: &str, headers: &[(&str, &str)]) -> Response {
-    let config = Agent::config_builder().http_status_as_error(false).proxy(None).timeout_global(Some(super::DEADLINE));
-    let mut request = Agent::from(config.build()).get(url);
+    let mut request = client().get(url);
     for &(name, value) in headers {
         request = request.header(name, value);
     }
-    let (head, mut body) = request.call().unwrap_or_else(|error| panic!("GET {url}: {error}")).into_parts();
+    read_whole(request.call().unwrap_or_else(|error| panic!("GET {url}: {error}")))
+}
+
+#[track_caller]
+pub fn post_json(url: &str, body: &serde_json::Value) -> Response {
+    let response = client().post(url).content_type("application/json").send(body.to_string());
+    read_whole(response.unwrap_or_else(|error| panic!("POST {url}: {error}")))
+}
+
+fn read_whole(response: ureq::http::Response<ureq::Body>) -> Response {
+    let (head, mut body) = response.into_parts();
     Response::from_parts(head, body.read_to_vec().unwrap())
 }
 
