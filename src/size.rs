@@ -1,10 +1,11 @@
-//! Sizes of memory, written as for `-Xmx`.
+//! Sizes of memory, written as for `-Xmx` and for people.
 
 pub const MIB: u64 = 1 << 20;
 pub const GIB: u64 = 1 << 30;
 
 /// Each suffix with its power of two, from the largest.
 const UNITS: [(&str, u32); 5] = [("t", 40), ("g", 30), ("m", 20), ("k", 10), ("", 0)];
+const BYTE_UNITS: [&str; 5] = ["B", "KiB", "MiB", "GiB", "TiB"];
 /// HotSpot refuses a smaller heap.
 const LEAST_HEAP: u64 = 2 * MIB;
 
@@ -30,13 +31,21 @@ pub fn as_flag_value(bytes: u64) -> String {
     format!("{}{unit}", bytes >> bits)
 }
 
-/// For a sentence: in whole MiB, or from 10 GiB in GiB with one decimal.
-pub fn for_people(bytes: f64) -> String {
-    if bytes < (10 * GIB) as f64 {
-        format!("{:.0} MiB", bytes / MIB as f64)
-    } else {
-        format!("{:.1} GiB", bytes / GIB as f64)
+/// The number and the unit, with two or three digits.
+pub fn scaled(bytes: f64) -> (String, &'static str) {
+    let (mut number, mut unit) = (bytes, 0);
+    while number >= 999.5 && unit + 1 < BYTE_UNITS.len() {
+        number /= 1024.0;
+        unit += 1;
     }
+    let decimals = usize::from(unit > 0 && number < 9.95);
+    (format!("{number:.decimals$}"), BYTE_UNITS[unit])
+}
+
+/// Such as `1.5 GiB`.
+pub fn for_people(bytes: f64) -> String {
+    let (number, unit) = scaled(bytes);
+    format!("{number} {unit}")
 }
 
 #[cfg(test)]

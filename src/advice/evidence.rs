@@ -6,12 +6,14 @@ use crate::model::advice::{NoForecast, Summary};
 use crate::model::snapshot::Snapshot;
 use crate::model::spaces::{Collector, Spaces};
 use crate::model::threads::pools::PoolTotals;
-use crate::model::{Nanos, SECOND};
+use crate::model::{Nanos, SECOND, seconds};
 use crate::text::Text;
 
 /// The seconds that rates are taken over: at least, and at most.
 const SHORTEST_WINDOW: f64 = 4.0;
 const LONGEST_WINDOW: f64 = 900.0;
+/// They are also over this many scans of all threads, since the allocation of some is read only then.
+const LEAST_SCANS: f64 = 3.5;
 /// Load is steady if no third of the window allocates this many times as fast as another.
 const STEADY_RATIO: f64 = 2.0;
 
@@ -71,7 +73,9 @@ impl Evidence {
         let all = history.entries();
         let last = all.last().ok_or(NoForecast::TooShort)?;
         let entries = &all[all.partition_point(|entry| last.since(entry, Total::Time) > LONGEST_WINDOW)..];
-        let window = Window::over(entries).filter(|window| window.sum(Total::Time) >= SHORTEST_WINDOW);
+        let scan_interval = jvm.threads.recent.cpu.as_ref().map_or(0.0, |recent| seconds(recent.length));
+        let shortest = (LEAST_SCANS * scan_interval).clamp(SHORTEST_WINDOW, LONGEST_WINDOW / 2.0);
+        let window = Window::over(entries).filter(|window| window.sum(Total::Time) >= shortest);
         let window = window.ok_or(NoForecast::TooShort)?;
 
         let least_live = least_live(entries, jvm);

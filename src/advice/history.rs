@@ -140,9 +140,11 @@ impl History {
 
     fn take_cpu(&mut self, jvm: &Snapshot) -> Option<()> {
         let (process, (gc, _), threads) = (jvm.process_cpu?, jvm.gc_cpu?, jvm.gc_threads?);
+        // Allocation is whole only from the second scan, which shows which threads are worth following.
+        let recent = jvm.threads.recent.cpu.as_ref()?;
         let running = &mut self.running;
         let elapsed = seconds(jvm.taken_at) - running.get(Total::Time);
-        let busiest = jvm.threads.recent.threads.iter().find(|(name, _)| Role::of(name) == Role::Application);
+        let busiest = recent.threads.iter().find(|(name, _)| Role::of(name) == Role::Application);
         running.add(Total::BusiestThreadCpu, busiest.map_or(0.0, |(_, cores)| cores * elapsed));
         running.set(Total::Time, seconds(jvm.taken_at));
         running.set(Total::ProcessCpu, seconds(process));

@@ -1,11 +1,15 @@
 //! A JVM with the Serial collector, simulated collection by collection, for tests.
 
+use std::sync::Arc;
+
 use super::{History, advise};
 use crate::model::advice::{Advice, Code};
 use crate::model::histogram::Histogram;
 use crate::model::reading::GcThreads;
 use crate::model::snapshot::{GcCpuSource, Snapshot};
 use crate::model::spaces::{Collector, Space, Spaces, Steps};
+use crate::model::threads::recent::{RecentCpu, RecentRates};
+use crate::model::threads::table::ThreadReport;
 use crate::model::{Nanos, SECOND};
 use crate::size::MIB;
 
@@ -60,6 +64,11 @@ fn bytes(mebibytes: f64) -> u64 {
 
 fn nanos(seconds: f64) -> Nanos {
     (seconds * SECOND as f64) as Nanos
+}
+
+pub fn threads_with_busiest(cores: f64) -> Arc<ThreadReport> {
+    let cpu = RecentCpu { length: SECOND, pools: Vec::new(), threads: vec![("main".into(), cores)] };
+    Arc::new(ThreadReport { recent: RecentRates { cpu: Some(cpu.into()), ..Default::default() }, ..Default::default() })
 }
 
 impl Simulated {
@@ -133,6 +142,7 @@ impl Simulated {
             live_bytes: self.live_reading.or((self.young.count > 0).then_some(self.old + self.survivors)).map(bytes),
             live_readings: self.full.count,
             allocated_bytes: Some(bytes(self.allocated)),
+            threads: threads_with_busiest(0.1),
             ..Snapshot::default()
         };
         (self.adjust)(&mut jvm);

@@ -144,7 +144,7 @@ impl NoForecast {
     pub fn explanation(self) -> &'static str {
         match self {
             Self::SourcesMissing => "The heap's spaces or GC CPU cannot be read. `jvmtap doctor` says why.",
-            Self::TooShort => "There is too little evidence: the JVM has been watched for only a few seconds.",
+            Self::TooShort => "There is too little evidence: the JVM has not been watched for long enough.",
             Self::TooFewCollections => {
                 "There is too little evidence: fewer than 3 collections were seen. Watch for longer, or under load."
             }

@@ -102,7 +102,7 @@ fn a_starved_heap_is_too_small_and_the_advised_flags_cure_it() {
 fn a_heap_with_little_in_it_is_larger_than_needed() {
     let jvm = Jvm::builder().flags(&["-Xms2g", "-Xmx2g", "-Xmn64m"]).start();
     let text = finding(&loaded(jvm, &["load garbage 50"]), "heap_larger_than_needed", "6s");
-    assert!(text.contains("2048 MiB") && text.contains("-Xmx256m"), "{text}");
+    assert!(text.contains("2.0 GiB") && text.contains("-Xmx256m"), "{text}");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 
 use crate::advice::advise;
-use crate::advice::simulated::{Load, Simulated};
+use crate::advice::simulated::{Load, Simulated, threads_with_busiest};
 use crate::model::advice::{NoForecast, Outcome};
 use crate::model::snapshot::Snapshot;
 use crate::model::spaces::{Collector, CurrentUse, Space, Steps};
@@ -105,11 +105,7 @@ fn g1_starts_marking_as_the_live_data_passes_its_threshold() {
 fn a_thread_that_runs_flat_out_uses_the_time_that_pauses_give_back() {
     let load = Load { allocation: 2_000.0, long_lived: 0.0, in_flight: 20.0, ..Load::default() };
     let (mut paced, mut flat_out) = (Simulated::new(300.0, load), Simulated::new(300.0, load));
-    flat_out.adjust = |jvm| {
-        let recent =
-            crate::model::threads::recent::RecentRates { threads: vec![("main".into(), 0.48)], ..Default::default() };
-        std::sync::Arc::make_mut(&mut jvm.threads).recent = recent.into();
-    };
+    flat_out.adjust = |jvm| jvm.threads = threads_with_busiest(0.48);
     assert!(expected(flat_out.run(30), 600) > 1.25 * expected(paced.run(30), 600));
 }
 

@@ -24,7 +24,7 @@ use crate::{clock, size};
 /// Time between looks for a new snapshot.
 const POLL: Duration = Duration::from_millis(100);
 /// Time between scans of all threads. Allocation is whole only at a scan.
-const SCAN_INTERVAL: Duration = Duration::from_millis(800);
+const SCAN_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
 pub struct Arguments {
@@ -64,10 +64,12 @@ pub fn run(Arguments { duration, heap, json, selected }: Arguments) -> anyhow::R
 /// The JVM's history for `duration`, or until it ends, and its last snapshot.
 fn watch(fleet: &Fleet, duration: Duration, stop: &Stop) -> anyhow::Result<(History, Arc<Snapshot>)> {
     let style = ProgressStyle::with_template("Watching {bar:40} {eta} left")?;
-    let progress = ProgressBar::new(clock::nanos(duration)).with_style(style);
+    // The history begins with the second scan.
+    let length = clock::nanos(duration + SCAN_INTERVAL + 2 * POLL);
+    let progress = ProgressBar::new(length).with_style(style);
     let (mut history, mut last) = (History::default(), None::<Arc<Snapshot>>);
     let start = clock::now();
-    while clock::now() - start < clock::nanos(duration) + clock::nanos(POLL) && stop.sleep(POLL) {
+    while clock::now() - start < length && stop.sleep(POLL) {
         progress.set_position(clock::now() - start);
         let Some(observed) = fleet.all_ever().into_iter().next() else { continue };
         if !observed.is_watched() {

@@ -7,7 +7,8 @@ use super::comparison::{Comparison, ENOUGH_RUNS, Row, Summary};
 use super::plot::Plot;
 use crate::model::{Nanos, SECOND, seconds};
 use crate::size;
-use crate::view::{UNKNOWN, mebibytes};
+use crate::view::figures::UNKNOWN;
+use crate::view::mebibytes;
 
 /// A shorter job is mostly the JVM's start.
 const SHORT_JOB: Nanos = SECOND;
