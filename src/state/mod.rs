@@ -1,6 +1,6 @@
 //! The core: one JVM's state. Facts and the time go in; snapshots, timeline events and needs come out. It does no I/O.
 
-mod allocation;
+pub mod allocation;
 mod cpu;
 mod facts;
 mod gc_total;
