@@ -23,10 +23,6 @@ pub struct Longest {
 }
 
 impl Longest {
-    pub fn exactly(length: Nanos) -> Self {
-        Self { at_least: length, at_most: length }
-    }
-
     /// The longest of both sets of pauses.
     pub fn max(self, other: Self) -> Self {
         Self { at_least: self.at_least.max(other.at_least), at_most: self.at_most.max(other.at_most) }

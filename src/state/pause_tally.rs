@@ -204,7 +204,7 @@ mod tests {
         tally.add_counters(&counters(3, 50, 100, 110), 120);
         assert_eq!(tally.histogram().longest, Longest { at_least: 20, at_most: 40 });
         tally.add_counters(&counters(4, 95, 200, 245), 250);
-        assert_eq!(tally.histogram().longest, Longest::exactly(45));
+        assert_eq!(tally.histogram().longest, Longest { at_least: 45, at_most: 45 });
     }
 
     #[test]

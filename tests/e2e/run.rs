@@ -8,8 +8,11 @@ use std::os::unix::net::UnixStream;
 use rustix::process::Signal;
 use serde_json::Value;
 
+use crate::support::gc_log::GcLog;
 use crate::support::once::{Outcome, class_path, jvmtap};
 use crate::support::{Jdk, TapBuilder, assert_near, command, needs, procfs, run, scratch, wait_until};
+
+pub const MIB: f64 = (1 << 20) as f64;
 
 fn shell(script: &str) -> TapBuilder {
     jvmtap(&["run", "--", "sh", "-c", script])
@@ -40,7 +43,7 @@ fn own_account(outcome: &Outcome) -> HashMap<&str, f64> {
 }
 
 #[track_caller]
-fn number(report: &Value, pointer: &str) -> f64 {
+pub fn number(report: &Value, pointer: &str) -> f64 {
     report.pointer(pointer).and_then(Value::as_f64).unwrap_or_else(|| panic!("no {pointer} in {report:#}"))
 }
 
@@ -73,6 +76,50 @@ fn agrees_with_the_jobs_own_account_within_5_percent() {
     assert_near("the sum of the parts", parts.iter().sum(), total, 0.005);
     for word in ["total", "gc", "jit", "application", "pause", "peak"] {
         assert!(outcome.stderr.to_lowercase().contains(word), "no {word} in {}", outcome.stderr);
+    }
+}
+
+/// Runs tests/java/Batch.java in a heap of 256 MiB.
+fn measure_batch(flags: &str, steps: &str) -> (Outcome, Value) {
+    let (outcome, report) = measure(Jdk::system(), &format!(r#""$JAVA" -Xmx256m {flags} Batch {steps}"#));
+    (outcome.succeeded(), report)
+}
+
+#[test]
+fn gives_the_heap_and_bounds_the_longest_pause_of_the_gc_log() {
+    for (flag, id, name) in [("-XX:+UseParallelGC", "parallel", "Parallel"), ("-XX:+UseG1GC", "g1", "G1")] {
+        let log = GcLog::new();
+        // It ends in a collection, which no poll is likely to see.
+        let steps = "retain=60 collect=1 sleep=1000 allocate=2000 sleep=500 collect=1";
+        let (outcome, report) = measure_batch(&format!("{flag} {}", log.flag()), steps);
+        assert!(report["jvms"][0]["collector"] == id && outcome.mentions(name), "{report:#}");
+        assert_eq!(number(&report, "/jvms/0/max_heap_bytes"), 256.0 * MIB);
+        assert_near("live data", number(&report, "/jvms/0/live_bytes"), 62.0 * MIB, 6.0 * MIB);
+        assert_near("allocation", number(&report, "/jvms/0/allocated_bytes"), 2060.0 * MIB, 100.0 * MIB);
+        assert_eq!(report["jvms"][0]["allocated_is_lower_bound"], false);
+
+        let logged = log.pauses().iter().map(|pause| pause.end - pause.start).max().unwrap() as f64 / 1e9;
+        let [least, most] = ["least", "most"].map(|end| number(&report, &format!("/longest_pause_at_{end}_seconds")));
+        // The two clocks start and stop a few lines apart, and on a loaded machine a time slice can fall between them.
+        assert!(least <= logged + 0.02 && logged <= most + 0.02, "the log has {logged} s: {report:#}");
+        assert_eq!(report["longest_pause_seconds"].as_f64(), (least == most).then_some(least));
+    }
+}
+
+#[test]
+fn what_short_lived_threads_allocate_is_estimated_or_said_to_be_missing() {
+    let steps = "sleep=1000 allocate-in-threads=3000 sleep=200";
+    let (_, report) = measure_batch("-XX:+UseParallelGC", steps);
+    assert_near("allocation", number(&report, "/jvms/0/allocated_bytes"), 3000.0 * MIB, 600.0 * MIB);
+    let (outcome, report) = measure_batch("-XX:+UseZGC", steps);
+    assert!(report["jvms"][0]["allocated_is_lower_bound"] == true && outcome.mentions("allocation   at least"));
+}
+
+#[test]
+fn heap_figures_are_unknown_and_not_zero_without_counters() {
+    let (_, report) = measure_batch("-XX:-UsePerfData", "allocate=500 sleep=1000");
+    for pointer in ["/jvms/0/collector", "/jvms/0/max_heap_bytes", "/jvms/0/live_bytes", "/longest_pause_seconds"] {
+        assert_eq!(report.pointer(pointer), Some(&Value::Null), "{pointer}");
     }
 }
 

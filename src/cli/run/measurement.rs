@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
+use super::allocation::Allocation;
 use crate::model::components::Components;
 use crate::model::histogram::Longest;
 use crate::model::ranking::Source;
@@ -16,9 +17,6 @@ use crate::model::snapshot::Snapshot;
 use crate::model::spaces::Collector;
 use crate::model::{MILLISECOND, Nanos, seconds};
 use crate::text::{Text, clean};
-
-/// How long a JVM must be watched for its allocation to be given. In less, too much of it follows the last reading.
-const LEAST_WATCH_FOR_ALLOCATION: Nanos = 400 * MILLISECOND;
 
 pub struct Measurement {
     pub status: ExitStatus,
@@ -58,14 +56,12 @@ pub struct MeasuredJvm {
     pub last: Arc<Snapshot>,
     /// The most that a collection left in the heap, promoted garbage included.
     pub peak_retained_bytes: Option<u64>,
-    first_read_at: Nanos,
-    /// What its threads had allocated before the first reading, from which a snapshot's total counts.
-    allocated_before: u64,
+    pub allocation: Allocation,
 }
 
 impl MeasuredJvm {
     pub fn new(first: Arc<Snapshot>) -> Self {
-        Self { first_read_at: first.taken_at, last: first, peak_retained_bytes: None, allocated_before: 0 }
+        Self { allocation: Allocation::new(first.taken_at), last: first, peak_retained_bytes: None }
     }
 
     pub fn add(&mut self, snapshot: Arc<Snapshot>) {
@@ -73,18 +69,8 @@ impl MeasuredJvm {
             let retained = live.max(spaces.old.used.saturating_add(spaces.survivor_used()));
             self.peak_retained_bytes = self.peak_retained_bytes.max(Some(retained));
         }
-        // The pools count from the start of each thread that is younger than jvmtap, but only as of the last scan.
-        let by_pools = snapshot.threads.pools.values().filter_map(|pool| pool.allocated).fold(0, u64::saturating_add);
-        if let Some(total) = snapshot.allocated_bytes {
-            self.allocated_before = self.allocated_before.max(by_pools.saturating_sub(total));
-        }
+        self.allocation.add(&snapshot);
         self.last = snapshot;
-    }
-
-    pub fn allocated_bytes(&self) -> Option<u64> {
-        let watched_for = self.last.taken_at.saturating_sub(self.first_read_at);
-        let since_first_reading = self.last.allocated_bytes.filter(|_| watched_for >= LEAST_WATCH_FOR_ALLOCATION)?;
-        Some(since_first_reading.saturating_add(self.allocated_before))
     }
 }
 

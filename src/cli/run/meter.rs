@@ -22,8 +22,8 @@ use crate::stop::Stop;
 
 /// The longest wait before attaching, which only names the threads of an old JDK 8. A job may be short.
 const ATTACH_DELAY: Duration = Duration::from_secs(1);
-/// The longest time between scans of all threads. What a thread allocates is lost if it ends unseen.
-const SCAN_INTERVAL: Duration = Duration::from_millis(500);
+/// The longest time between scans of all threads. Only a scan finds a thread that has begun to allocate.
+const SCAN_INTERVAL: Duration = Duration::from_millis(200);
 /// Time between looks at the snapshots: half the time between two of them.
 const FOLLOW_PACE: Duration = Duration::from_millis(20);
 

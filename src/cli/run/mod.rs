@@ -1,5 +1,6 @@
 //! `jvmtap run`: runs a command as if jvmtap were not there, and then says where its CPU went.
 
+mod allocation;
 pub(super) mod measurement;
 pub(super) mod meter;
 mod report;

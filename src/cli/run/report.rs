@@ -48,6 +48,8 @@ struct Jvm {
     /// Whether no collection of the old generation was counted, so that `live_bytes` has all promoted garbage in it.
     live_is_upper_bound: Option<bool>,
     allocated_bytes: Option<u64>,
+    /// Whether threads ended whose allocation is missing.
+    allocated_is_lower_bound: Option<bool>,
 }
 
 fn by_id<S: serde::Serializer>(collector: &Option<Collector>, serializer: S) -> Result<S::Ok, S::Error> {
@@ -57,6 +59,7 @@ fn by_id<S: serde::Serializer>(collector: &Option<Collector>, serializer: S) -> 
 impl Jvm {
     fn new(jvm: &MeasuredJvm) -> Self {
         let (last, spaces) = (&jvm.last, jvm.last.spaces.as_deref());
+        let allocated = jvm.allocation.total();
         Self {
             name: last.identity.name.clone(),
             version: last.runtime.as_ref().map(|runtime| runtime.version.clone()),
@@ -64,7 +67,8 @@ impl Jvm {
             max_heap_bytes: spaces.map(|spaces| spaces.reserved),
             live_bytes: last.live_bytes,
             live_is_upper_bound: last.live_bytes.and(spaces).map(|spaces| spaces.steps.of_old() == 0),
-            allocated_bytes: jvm.allocated_bytes(),
+            allocated_bytes: allocated.map(|allocated| allocated.bytes),
+            allocated_is_lower_bound: allocated.map(|allocated| allocated.is_lower_bound),
         }
     }
 
@@ -79,9 +83,12 @@ impl Jvm {
             (Some(live), Some(true)) => writeln!(f, "  live data    at most {live}, with old garbage not collected")?,
             (Some(live), _) => writeln!(f, "  live data    about {live}, when the old generation was last collected")?,
         }
-        match self.allocated_bytes {
-            Some(bytes) => writeln!(f, "  allocation   about {}", mebibytes(bytes)),
-            None => writeln!(f, "  allocation   unknown: the JVM ended too soon, or its memory cannot be read"),
+        match (self.allocated_bytes.map(mebibytes), self.allocated_is_lower_bound) {
+            (Some(bytes), Some(true)) => {
+                writeln!(f, "  allocation   at least {bytes}, without threads that ended unread")
+            }
+            (Some(bytes), _) => writeln!(f, "  allocation   about {bytes}"),
+            (None, _) => writeln!(f, "  allocation   unknown: the JVM ended too soon, or its memory cannot be read"),
         }
     }
 }

@@ -11,6 +11,8 @@ use crate::view::{UNKNOWN, mebibytes};
 
 /// A shorter job is mostly the JVM's start.
 const SHORT_JOB: Nanos = SECOND;
+/// How much longer than the fastest the recommended configuration may take before that is pointed out.
+const NOTABLE_DELAY_PERCENT: u64 = 25;
 
 pub struct Results<'a> {
     pub rows: &'a [Row],
@@ -127,8 +129,18 @@ impl Results<'_> {
             let other = smaller.configuration;
             writeln!(f, "Against {other}, {more} more heap saves {saved} s of CPU a run ({percent:.0}%).")?;
         }
-        let mut rivals = summaries.iter().filter(|one| one.keeps_to(*max_pause));
-        if rivals.any(|one| one.configuration.heap > heap) {
+        let rivals = || summaries.iter().filter(|one| one.keeps_to(*max_pause));
+        // Waiting for memory, or for a single GC thread, takes time and no CPU.
+        let is_much_faster = |one: &&Summary| best.wall > one.wall + one.wall / 100 * NOTABLE_DELAY_PERCENT;
+        if let Some(fastest) = rivals().min_by_key(|one| one.wall).filter(is_much_faster) {
+            let (wall, other) = (in_seconds(best.wall), fastest.configuration);
+            writeln!(
+                f,
+                "It is not the fastest: {wall} s of wall time, against {} s for {other}.",
+                in_seconds(fastest.wall)
+            )?;
+        }
+        if rivals().any(|one| one.configuration.heap > heap) {
             writeln!(f, "No larger heap saved CPU beyond the noise.")?;
         } else if smaller.is_some() && self.rows.iter().all(|row| row.configuration.heap <= heap) {
             writeln!(f, "It is the largest heap that was tried; a larger one may save more.")?;
@@ -151,5 +163,41 @@ impl Results<'_> {
             writeln!(f, "Some runs' collector or heap could not be confirmed: the JVM's counters were not read.")?;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cli::tune::comparison::tests::row;
+    use crate::model::MILLISECOND;
+    use crate::model::spaces::Collector::{G1, Serial};
+
+    fn shown(rows: &[Row], max_pause: Option<Nanos>) -> String {
+        Results { rows, comparison: &Comparison::new(rows, max_pause), feature_release: Some(21) }.to_string()
+    }
+
+    #[test]
+    fn the_recommendation_comes_with_its_price_in_memory_and_in_time() {
+        let mut rows = [row(G1, 100, &[4000]), row(Serial, 300, &[3000])];
+        rows[0].runs[0].wall = 2 * SECOND;
+        let text = shown(&rows, None);
+        for line in [
+            "  -XX:+UseSerialGC -Xms300m -Xmx300m",
+            "Against G1 at 100m, 200 MiB more heap saves 1.00 s of CPU a run (25%).",
+            "It is not the fastest: 3.00 s of wall time, against 2.00 s for G1 at 100m.",
+            "It is the largest heap that was tried; a larger one may save more.",
+        ] {
+            assert!(text.lines().any(|shown| shown == line), "no {line} in {text}");
+        }
+    }
+
+    #[test]
+    fn no_flags_are_given_when_every_pause_is_too_long() {
+        let text = shown(&[row(G1, 100, &[4000])], Some(10 * MILLISECOND));
+        assert!(
+            text.contains("within 10ms. The nearest is G1 at 100m, with 50.0 ms.") && !text.contains("-Xmx"),
+            "{text}"
+        );
     }
 }
