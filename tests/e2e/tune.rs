@@ -174,10 +174,13 @@ fn the_longest_pause_is_the_gc_logs_and_decides_what_is_recommended() {
     }
 }
 
+/// JDK 25 leaves garbage in the old generation until the heap is full.
 #[test]
-fn heaps_are_chosen_from_the_live_data() {
-    let bench = Bench::on(Jdk::system());
-    finish(bench.tune_java("--collectors g1 --repeat 1", "-Xms1g Batch retain=60 allocate=300 sleep=500")).succeeded();
+fn heaps_are_chosen_from_the_live_data_and_not_from_promoted_garbage() {
+    let Some(jdk) = needs::jdk("25") else { return };
+    let bench = Bench::on(&jdk);
+    let job = format!("-Xms1g -XX:+DisableExplicitGC Batch {}", "forget retain=60 allocate=60 sleep=300 ".repeat(4));
+    finish(bench.tune_java("--collectors g1 --repeat 1", &job)).succeeded();
     let rows = bench.rows();
     let heaps: Vec<f64> = rows.iter().map(|row| number(row, "/max_heap_bytes") / MIB / 60.0).collect();
     assert!(heaps.len() == 4 && (1.4..2.2).contains(&heaps[0]) && (4.5..7.0).contains(&heaps[3]), "{heaps:?}");

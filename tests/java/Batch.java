@@ -25,6 +25,10 @@ public final class Batch {
             case "retain":
                 Heap.retainArrays(Integer.parseInt(value));
                 break;
+            case "forget":
+                // The tests that use it disable the collection that this asks for.
+                Heap.drop();
+                break;
             case "allocate":
                 Heap.allocate(Integer.parseInt(value));
                 break;

@@ -1,5 +1,5 @@
-//! A JVM's allocation over its whole life. A snapshot's total starts at the first reading, and makes up for threads that
-//! have ended only seconds later, which a job may not have.
+//! A JVM's allocation over its whole life. A snapshot's total starts at the first reading, and makes up for threads
+//! that have ended only seconds later, which a job may not have.
 
 use crate::model::snapshot::Snapshot;
 use crate::model::{MILLISECOND, Nanos};

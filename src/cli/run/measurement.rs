@@ -54,20 +54,19 @@ impl Measurement {
 
 pub struct MeasuredJvm {
     pub last: Arc<Snapshot>,
-    /// The most that a collection left in the heap, promoted garbage included.
-    pub peak_retained_bytes: Option<u64>,
+    /// The most live data that a collection of the old generation showed.
+    pub peak_live_bytes: Option<u64>,
     pub allocation: Allocation,
 }
 
 impl MeasuredJvm {
     pub fn new(first: Arc<Snapshot>) -> Self {
-        Self { allocation: Allocation::new(first.taken_at), last: first, peak_retained_bytes: None }
+        Self { allocation: Allocation::new(first.taken_at), last: first, peak_live_bytes: None }
     }
 
     pub fn add(&mut self, snapshot: Arc<Snapshot>) {
-        if let Some((live, spaces)) = snapshot.live_bytes.zip(snapshot.spaces.as_deref()) {
-            let retained = live.max(spaces.old.used.saturating_add(spaces.survivor_used()));
-            self.peak_retained_bytes = self.peak_retained_bytes.max(Some(retained));
+        if snapshot.spaces.as_ref().is_some_and(|spaces| spaces.steps.of_old() > 0) {
+            self.peak_live_bytes = self.peak_live_bytes.max(snapshot.live_bytes);
         }
         self.allocation.add(&snapshot);
         self.last = snapshot;

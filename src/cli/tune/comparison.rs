@@ -62,7 +62,7 @@ pub struct Summary {
 }
 
 impl Summary {
-    /// Whether it takes less CPU than `other` by more than noise: in each of its runs, and by a margin in the median.
+    /// Whether it takes less CPU than `other` by more than noise: in each run, and by a margin in the median.
     fn is_cheaper_than(&self, other: &Self) -> bool {
         let has_few_runs = self.runs.min(other.runs) < ENOUGH_RUNS;
         let percent = if has_few_runs { LEAST_SAVING_OF_FEW_RUNS_PERCENT } else { LEAST_SAVING_PERCENT };
@@ -81,7 +81,7 @@ pub struct Comparison {
     pub max_pause: Option<Nanos>,
     /// Those that nothing beats, by heap and then by CPU.
     pub unbeaten: Vec<Summary>,
-    /// The least CPU outside GC of any configuration: the nearest there is to the job with a collector that costs nothing.
+    /// The least CPU outside GC of any configuration: the nearest to the job with a free collector.
     pub baseline: Option<Nanos>,
 }
 

@@ -1,7 +1,5 @@
 //! Chooses heap sizes from a job's live data.
 
-use super::configuration;
-use crate::model::spaces::Collector;
 use crate::size::MIB;
 
 /// The heaps to try, in tenths of the live data.
@@ -12,13 +10,6 @@ const LEAST_LIVE: u64 = 16 * MIB;
 const MOST_OF_MEMORY_PERCENT: u64 = 75;
 /// Sizes are rounded up to this many binary digits, which adds at most an eighth.
 const SIGNIFICANT_BITS: u32 = 4;
-
-/// Options for the run that finds the live data. Serial starts with a small heap and grows it only after a full
-/// collection, to leave a quarter free. So what it retains is at most a third more than what is live.
-pub fn survey_options() -> Vec<String> {
-    let growth = ["-Xms8m", "-XX:MinHeapFreeRatio=25", "-XX:MaxHeapFreeRatio=70"].map(str::to_owned);
-    [configuration::only(Collector::Serial), growth.into()].concat()
-}
 
 /// From the smallest. Those that `memory` cannot hold are left out.
 pub fn around(live: Option<u64>, memory: Option<u64>) -> Vec<u64> {

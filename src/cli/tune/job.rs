@@ -11,12 +11,11 @@ use anyhow::Context;
 use rustix::io::retry_on_intr;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 
-use super::configuration::Configuration;
 use super::failure::Failure;
 use super::gc_log::GcLogs;
 use super::input::Input;
 use super::output::OutputReader;
-use super::trial::{Trial, mismatch};
+use super::trial::Trial;
 use super::watchdog::{Limit, Watchdog};
 use crate::cli::run::meter::Meter;
 use crate::clock;
@@ -51,8 +50,13 @@ enum Ending {
 }
 
 impl Job<'_> {
-    /// `None` if the user interrupted it. It is stopped as soon as a JVM is seen to differ from what was `asked`.
-    pub fn run(&self, options: &[String], asked: Option<Configuration>, limit: Limit) -> anyhow::Result<Option<Trial>> {
+    /// `None` if the user interrupted it. `inspect` is shown each running JVM again and again, and can stop the run.
+    pub fn run(
+        &self,
+        options: &[String],
+        limit: Limit,
+        inspect: impl FnMut(&Snapshot) -> Option<Failure>,
+    ) -> anyhow::Result<Option<Trial>> {
         if self.interrupt.is_set() {
             return Ok(None);
         }
@@ -69,7 +73,7 @@ impl Job<'_> {
 
         let group = Group(Pid::from_child(&child));
         let meter = Meter::start(&child, started, self.settings)?;
-        let stopped = match self.wait(&child, &meter, started, asked, limit)? {
+        let stopped = match self.wait(&child, &meter, started, limit, inspect)? {
             Ending::ByItself if meter.snapshots().iter().any(|jvm| is_running(jvm)) => Some(Failure::LeftRunning),
             Ending::ByItself | Ending::Interrupted => None,
             Ending::Stopped(failure) => Some(failure),
@@ -103,8 +107,8 @@ impl Job<'_> {
         child: &Child,
         meter: &Meter,
         started: Nanos,
-        asked: Option<Configuration>,
         limit: Limit,
+        mut inspect: impl FnMut(&Snapshot) -> Option<Failure>,
     ) -> io::Result<Ending> {
         let (pid, ended) = (Pid::from_child(child), Stop::default());
         let notice = ended.clone();
@@ -116,8 +120,8 @@ impl Job<'_> {
         while ended.sleep(CHECK_PACE) {
             let jvms = meter.snapshots();
             let busiest = jvms.iter().max_by_key(|jvm| jvm.process_cpu).map(|jvm| &**jvm);
-            let failure = (jvms.iter().find_map(|jvm| mismatch(asked?, jvm)))
-                .or_else(|| watchdog.check(clock::now() - started, busiest));
+            let failure =
+                (jvms.iter().find_map(|jvm| inspect(jvm))).or_else(|| watchdog.check(clock::now() - started, busiest));
             let ending = match failure {
                 _ if self.interrupt.is_set() => Ending::Interrupted,
                 Some(failure) => Ending::Stopped(failure),

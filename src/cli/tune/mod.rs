@@ -10,6 +10,7 @@ mod job;
 mod json;
 mod output;
 mod plot;
+mod survey;
 mod sweep;
 mod text;
 mod trial;
@@ -21,20 +22,19 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, value_parser};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use procfs::{Current, Meminfo};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGQUIT};
 
 use self::comparison::Comparison;
 use self::configuration::COLLECTORS;
 use self::input::Input;
 use self::job::Job;
+use self::survey::Survey;
 use self::sweep::Sweep;
 use self::text::Results;
-use self::watchdog::Limit;
 use super::run::measurement::{collector_id, program_name};
 use super::run::report_file::ReportFile;
 use super::run::signals::not_ignored;
@@ -128,28 +128,10 @@ fn tune(arguments: &Arguments, job: &Job) -> anyhow::Result<()> {
     Ok(shown?)
 }
 
-/// Runs the job once to find its live data.
 fn choose_heaps(job: &Job, timeout: Option<Nanos>) -> anyhow::Result<Vec<u64>> {
-    let limit = timeout.map_or(Limit::Automatic { fastest: None }, Limit::Timeout);
     let progress = progress_bar("finding the job's live data, {elapsed}")?;
-    let trial = job.run(&heaps::survey_options(), None, limit)?.context("interrupted")?;
+    let Survey { live, memory } = Survey::take(job, timeout)?;
     drop(progress);
-    if let Some(failure) = trial.failure() {
-        let lines = if failure.needs_output() { trial.output.last_lines() } else { Vec::new() };
-        let output: String = lines.iter().map(|line| format!("\n  | {line}")).collect();
-        bail!(
-            "the first run, which finds the live data, failed: {failure}{output}\nMake the command work, or give --heaps"
-        );
-    }
-    let jvms = || trial.measurement.jvms.iter();
-    let is_unread = jvms().any(|jvm| jvm.last.spaces.is_none());
-    ensure!(
-        !is_unread,
-        "the live data is unknown without the JVM's counters; remove -XX:-UsePerfData, or give --heaps"
-    );
-    let live = jvms().filter_map(|jvm| jvm.peak_retained_bytes).max();
-    let available = Meminfo::current().ok().and_then(|memory| memory.mem_available);
-    let memory = jvms().filter_map(|jvm| jvm.last.cgroup.memory_limit_bytes).chain(available).min();
     let heaps = heaps::around(live, memory);
     let found = live.map_or("no collection was seen".to_owned(), |live| format!("up to {} is live", mebibytes(live)));
     ensure!(!heaps.is_empty(), "{found}, and there is not the memory for a heap well above that; give --heaps");

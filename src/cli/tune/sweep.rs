@@ -8,6 +8,7 @@ use super::comparison::Row;
 use super::configuration::Configuration;
 use super::failure::Failure;
 use super::job::Job;
+use super::trial::mismatch;
 use super::watchdog::Limit;
 use crate::model::Nanos;
 use crate::model::spaces::Collector;
@@ -47,7 +48,10 @@ impl Sweep {
             let configuration = self.rows[index].configuration;
             progress.set_length(progress.position() + self.runs_left(repeat));
             progress.set_message(configuration.to_string());
-            let Some(trial) = job.run(&configuration.overrides(), Some(configuration), self.limit())? else { break };
+            let Some(trial) = job.run(&configuration.overrides(), self.limit(), |jvm| mismatch(configuration, jvm))?
+            else {
+                break;
+            };
             progress.inc(1);
             self.feature_release = self.feature_release.or(trial.feature_release());
             match trial.judge(configuration) {
