@@ -35,6 +35,18 @@ pub enum Collector {
 }
 
 impl Collector {
+    /// Its name in JSON and in `--collectors`.
+    pub fn id(self) -> &'static str {
+        match self {
+            Self::Serial => "serial",
+            Self::Parallel => "parallel",
+            Self::Cms => "cms",
+            Self::G1 => "g1",
+            Self::Zgc => "z",
+            Self::Shenandoah => "shenandoah",
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Serial => "Serial",

@@ -5,6 +5,8 @@ use crate::advice::history::Total;
 
 /// The part of added heap that is allocated before the next cycle.
 const USABLE: f64 = 0.85;
+/// The same of heap that is taken away. It is less, because the collector then cuts its margin.
+const USABLE_WHEN_TAKEN: f64 = 0.7;
 /// However full the heap, a cycle frees this part of it.
 const LEAST_FREED: f64 = 0.05;
 /// The heap is tight where less than this part of it is allocated between two cycles.
@@ -29,8 +31,13 @@ pub fn cost(measured: &Measured<'_>, heap: Heap) -> Option<Cost> {
     let come_early = interval_now < EARLY * room(size_now)
         && (measured.are_requested(Total::Cycles)
             || cores_now < 2.0 * PROACTIVE_CORES * measured.most_concurrent_cores);
-    let interval =
-        if come_early { interval_now.min(room(heap.max)) } else { interval_now + USABLE * (heap.max - size_now) };
+    // The allocation of short-lived threads is missed, and cycles that come for want of room have used most of it.
+    let interval_now = if come_early { interval_now } else { interval_now.max(EARLY * room(size_now)) };
+    let added = heap.max - size_now;
+    let interval = match come_early {
+        true => interval_now.min(room(heap.max)),
+        false => interval_now + added * if added > 0.0 { USABLE } else { USABLE_WHEN_TAKEN },
+    };
     let interval = interval.max((LEAST_FREED * heap.max).min(interval_now));
 
     let more_cycles = interval_now / interval;

@@ -16,6 +16,8 @@ const FULL: f64 = 0.92;
 const LEAST_YOUNG_PER_CYCLE: f64 = 3.3;
 /// What marking costs for each live byte, as a multiple of what a young collection costs for each survivor.
 const MARKING_COST_RATIO: f64 = 0.9;
+/// Marking that is under way falls by this power of the expected cycles, since G1 then also raises its threshold.
+const MARKING_FALL: f64 = 1.5;
 /// Marking counts as measured from this part of the cost of pauses.
 const LEAST_MARKING: f64 = 0.1;
 /// Marking sets in at once as live data passes the threshold, so it is averaged over this error in the live data.
@@ -65,7 +67,7 @@ pub fn cost(measured: &Measured<'_>, heap: Heap) -> Option<Cost> {
     let marking = if measured.are_requested(Total::Cycles) {
         marking_now
     } else if marking_now > LEAST_MARKING * young_cores {
-        marking_now * more_cycles
+        marking_now * more_cycles.min(more_cycles.powf(MARKING_FALL))
     } else {
         MARKING_COST_RATIO * young.seconds_per_byte * live * cycles(size, eden)
     };

@@ -23,9 +23,9 @@ const FACTORS: [f64; 3] = [0.75, 1.5, 2.0];
 const LEAST_COLLECTIONS: f64 = 3.0;
 /// A space counts as fully grown from this part of its maximum.
 const GROWN: f64 = 0.9;
-/// The range as multiples of the expected cost. A smaller heap more often costs more than expected, and a larger one less.
-const RANGE_WHEN_SMALLER: (f64, f64) = (0.72, 1.79);
-const RANGE_WHEN_LARGER: (f64, f64) = (0.58, 1.44);
+/// The range as multiples of the expected cost, from the errors on the workloads that the models were fitted to.
+const RANGE_WHEN_SMALLER: (f64, f64) = (0.64, 1.59);
+const RANGE_WHEN_LARGER: (f64, f64) = (0.6, 1.49);
 /// A thread that runs or is paused for this part of the time is held back by nothing else.
 const FLAT_OUT: f64 = 0.9;
 

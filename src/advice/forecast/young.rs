@@ -5,14 +5,15 @@
 
 use super::Measured;
 use crate::advice::history::Total;
+use crate::model::spaces::Collector;
 use crate::size::MIB;
 
 /// What a collection costs even if nothing survives, as the bytes that could be copied for that.
 const FIXED_COST_BYTES: f64 = MIB as f64;
 /// The least part of the cost that is taken to be for each collection. Where more is promoted than stays in the survivor
-/// space, that has overflowed, and some of what is promoted is short-lived.
+/// space, that has overflowed, and some of what is promoted is short-lived. G1 also has remembered sets to scan each time.
 const LEAST_PER_COLLECTION: f64 = 0.25;
-const LEAST_PER_COLLECTION_ON_OVERFLOW: f64 = 0.5;
+const HIGHER_PER_COLLECTION: f64 = 0.5;
 const OVERFLOW_RATIO: f64 = 1.15;
 
 pub struct Young {
@@ -41,14 +42,15 @@ impl Young {
         let work = FIXED_COST_BYTES + survivors + promoted;
         let long_lived = (promoted * (threshold + 1.0)).min(survivors + promoted);
         let overflows = promoted > survivors * OVERFLOW_RATIO;
-        let least = if overflows { LEAST_PER_COLLECTION_ON_OVERFLOW } else { LEAST_PER_COLLECTION };
+        let is_g1 = measured.spaces.collector == Collector::G1;
+        let least = if overflows || is_g1 { HIGHER_PER_COLLECTION } else { LEAST_PER_COLLECTION };
         let (cores, _) = measured.young_and_full_cores();
         Some(Self {
             eden,
             cores,
             per_collection: (1.0 - long_lived / work).max(least),
             promoted: promoted / eden,
-            promoted_early: if overflows { LEAST_PER_COLLECTION_ON_OVERFLOW } else { 0.0 },
+            promoted_early: if overflows { HIGHER_PER_COLLECTION } else { 0.0 },
             seconds_per_byte: cores / window.rate(Total::YoungCollections) / work,
         })
     }

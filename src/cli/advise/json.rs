@@ -30,7 +30,7 @@ pub fn report(jvm: &Snapshot, advice: &Advice, heaps: &[u64]) -> serde_json::Res
 fn measured(summary: &Summary) -> Value {
     json!({
         "seconds": seconds(summary.watched),
-        "collector": summary.collector.name(),
+        "collector": summary.collector.id(),
         "max_heap_bytes": summary.max_heap_bytes,
         "live_bytes": summary.live_bytes,
         "live_is_upper_bound": summary.live_is_upper_bound,

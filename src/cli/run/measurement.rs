@@ -137,18 +137,6 @@ impl fmt::Display for LongestPause {
     }
 }
 
-/// A collector's name in JSON and in `--collectors`.
-pub fn collector_id(collector: Collector) -> &'static str {
-    match collector {
-        Collector::Serial => "serial",
-        Collector::Parallel => "parallel",
-        Collector::Cms => "cms",
-        Collector::G1 => "g1",
-        Collector::Zgc => "z",
-        Collector::Shenandoah => "shenandoah",
-    }
-}
-
 /// The command without its folder, and without its arguments, which may hold secrets.
 pub fn program_name(command: &[OsString]) -> Text {
     clean(&Path::new(&command[0]).file_name().unwrap_or_default().to_string_lossy())

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::measurement::{LongestPause, MeasuredJvm, Measurement, collector_id};
+use super::measurement::{LongestPause, MeasuredJvm, Measurement};
 use crate::model::spaces::Collector;
 use crate::model::{Nanos, seconds};
 use crate::text::Text;
@@ -53,7 +53,7 @@ struct Jvm {
 }
 
 fn by_id<S: serde::Serializer>(collector: &Option<Collector>, serializer: S) -> Result<S::Ok, S::Error> {
-    collector.map(collector_id).serialize(serializer)
+    collector.map(Collector::id).serialize(serializer)
 }
 
 impl Jvm {

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::comparison::{Comparison, Row};
 use super::trial::Run;
-use crate::cli::run::measurement::{LongestPause, collector_id};
+use crate::cli::run::measurement::LongestPause;
 use crate::model::seconds;
 use crate::text::Text;
 
@@ -63,7 +63,7 @@ impl Report {
     ) -> Self {
         let has_run = |row: &&Row| row.failure.is_some() || !row.runs.is_empty();
         let recommended = comparison.cheapest().first().map(|best| Recommended {
-            collector: collector_id(best.configuration.collector),
+            collector: best.configuration.collector.id(),
             max_heap_bytes: best.configuration.heap,
             flags: best.configuration.flags(feature_release),
         });
@@ -81,7 +81,7 @@ impl Entry {
             wall_seconds: seconds(run.wall),
         };
         Self {
-            collector: collector_id(row.configuration.collector),
+            collector: row.configuration.collector.id(),
             max_heap_bytes: row.configuration.heap,
             failed: row.failure.is_some(),
             failure: row.failure.as_ref().map(ToString::to_string),

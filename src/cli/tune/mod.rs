@@ -35,7 +35,7 @@ use self::job::Job;
 use self::survey::Survey;
 use self::sweep::Sweep;
 use self::text::Results;
-use super::run::measurement::{collector_id, program_name};
+use super::run::measurement::program_name;
 use super::run::report_file::ReportFile;
 use super::run::signals::not_ignored;
 use crate::config::{self, Settings};
@@ -78,8 +78,8 @@ pub struct Arguments {
 
 fn collector_parser() -> impl TypedValueParser<Value = Collector> {
     let collectors = COLLECTORS.map(|(collector, _)| collector);
-    PossibleValuesParser::new(collectors.map(collector_id)).try_map(move |name| {
-        collectors.into_iter().find(|&one| collector_id(one).eq_ignore_ascii_case(&name)).ok_or("no such collector")
+    PossibleValuesParser::new(collectors.map(Collector::id)).try_map(move |name| {
+        collectors.into_iter().find(|&one| one.id().eq_ignore_ascii_case(&name)).ok_or("no such collector")
     })
 }
 
