@@ -42,8 +42,10 @@ pub fn growth(entries: &[Entry], room_bytes: f64) -> Option<Growth> {
         let lows: Vec<Low> = thirds(&recent[first - 1..]).map(low).collect::<Option<_>>()?;
         let [early, middle, late] = lows[..] else { return None };
         let (first_rise, second_rise) = (middle.bytes - early.bytes, late.bytes - middle.bytes);
-        let keeps_rising =
-            first_rise.min(second_rise) >= LEAST_RISE * room_bytes && second_rise >= first_rise * LEAST_PACE_KEPT;
+        let keeps_rising = first_rise.min(second_rise) >= LEAST_RISE * room_bytes
+            && second_rise >= first_rise * LEAST_PACE_KEPT
+            // Readings include some garbage, and where that varies much, the lows alone can rise by chance.
+            && late.bytes > early.median_bytes;
         keeps_rising.then_some(Growth { from_bytes: early.bytes, to_bytes: late.bytes, seconds: late.at - early.at })
     })
 }
@@ -52,12 +54,17 @@ pub fn growth(entries: &[Entry], room_bytes: f64) -> Option<Growth> {
 struct Low {
     at: f64,
     bytes: f64,
+    /// Of all the readings that it is the least of.
+    median_bytes: f64,
 }
 
 /// The least live data that a collection within `part` left. An entry's own figure may be from before its collection,
 /// so the entries after it count.
 fn low(part: &[Entry]) -> Option<Low> {
     let collected = |pair: &&[Entry]| pair[0].since(&part[0], Total::LiveReadings) > 0.0;
-    let low = |pair: &[Entry]| Some(Low { at: pair[0].get(Total::Time), bytes: pair[1].least_live? as f64 });
-    part.windows(2).filter(collected).filter_map(low).min_by(|a, b| a.bytes.total_cmp(&b.bytes))
+    let reading = |pair: &[Entry]| Some((pair[1].least_live?, pair[0].get(Total::Time)));
+    let mut readings: Vec<(u64, f64)> = part.windows(2).filter(collected).filter_map(reading).collect();
+    readings.sort_by_key(|&(bytes, _)| bytes);
+    let &(bytes, at) = readings.first()?;
+    Some(Low { at, bytes: bytes as f64, median_bytes: readings[readings.len() / 2].0 as f64 })
 }

@@ -152,7 +152,9 @@ impl NoForecast {
                 "The load is not steady: allocation varied more than twofold. Watch for longer, or under steady load."
             }
             Self::LiveDataGrowing => "The load is not steady: live data is still growing.",
-            Self::CollectorNotModelled => "There is no model of CMS, nor of ZGC on JDK 11. `jvmtap tune` can measure.",
+            Self::CollectorNotModelled => {
+                "There is no model of CMS, Shenandoah, or ZGC on JDK 11. `jvmtap tune` can measure."
+            }
         }
     }
 }

@@ -3,12 +3,12 @@
 //! Each collector's model splits the measured cost into parts, and scales each by how often its collections would come.
 //! Costs are the JVM's own measured ones wherever it has shown them, so nothing here depends on the machine's speed.
 
-mod concurrent;
 mod g1;
 mod generational;
 #[cfg(test)]
 mod tests;
 mod young;
+mod zgc;
 
 use super::container;
 use super::evidence::{Evidence, Window};
@@ -93,7 +93,11 @@ impl Measured<'_> {
     }
 }
 
+/// Gives `None` if the live data does not fit.
+type CostModel = fn(&Measured<'_>, Heap) -> Option<Cost>;
+
 pub struct Model<'a> {
+    cost: CostModel,
     measured: Measured<'a>,
     live_is_upper_bound: bool,
 }
@@ -101,9 +105,13 @@ pub struct Model<'a> {
 impl<'a> Model<'a> {
     pub fn new(evidence: &'a Evidence, jvm: &Snapshot) -> Result<Self, NoForecast> {
         let (spaces, summary) = (&evidence.spaces, &evidence.summary);
-        if spaces.collector == Collector::Cms || (spaces.collector == Collector::Zgc && spaces.steps.cycle.is_none()) {
-            return Err(NoForecast::CollectorNotModelled);
-        }
+        let cost: CostModel = match spaces.collector {
+            Collector::Serial | Collector::Parallel => generational::cost,
+            Collector::G1 => g1::cost,
+            // JDK 11 does not count its cycles.
+            Collector::Zgc if spaces.steps.cycle.is_some() => zgc::cost,
+            Collector::Zgc | Collector::Cms | Collector::Shenandoah => return Err(NoForecast::CollectorNotModelled),
+        };
         let window = evidence.between_collections.filter(|_| evidence.window.collections() >= LEAST_COLLECTIONS);
         let (window, live) = window.zip(evidence.least_live).ok_or(NoForecast::TooFewCollections)?;
         summary.allocated_bytes_per_second.ok_or(NoForecast::SourcesMissing)?;
@@ -119,7 +127,7 @@ impl<'a> Model<'a> {
             fixed_young: jvm.heap_options.fixed_young,
             most_concurrent_cores: jvm.processors.map_or(workers, |processors| workers.min(processors as f64)),
         };
-        Ok(Self { measured, live_is_upper_bound: summary.live_is_upper_bound })
+        Ok(Self { cost, measured, live_is_upper_bound: summary.live_is_upper_bound })
     }
 
     /// A heap of this size, started in the manner of the present one.
@@ -129,11 +137,11 @@ impl<'a> Model<'a> {
 
     /// GC CPU for as much work as the JVM does now.
     pub fn cores_for_same_work(&self, heap: Heap) -> Option<f64> {
-        self.cost(heap).map(|cost| cost.in_pauses + cost.concurrent)
+        (self.cost)(&self.measured, heap).map(|cost| cost.in_pauses + cost.concurrent)
     }
 
     pub fn outcome(&self, heap: Heap) -> Outcome {
-        let Some(cost) = self.cost(heap) else {
+        let Some(cost) = (self.cost)(&self.measured, heap) else {
             return if self.live_is_upper_bound { Outcome::MayNotFit } else { Outcome::DoesNotFit };
         };
         let expected = (cost.in_pauses + cost.concurrent) * self.throughput(cost);
@@ -141,15 +149,6 @@ impl<'a> Model<'a> {
         let (low, high) = if is_smaller { RANGE_WHEN_SMALLER } else { RANGE_WHEN_LARGER };
         let range = Range { expected, low: expected * low, high: expected * high };
         if cost.is_tight { Outcome::Tight(range) } else { Outcome::Cores(range) }
-    }
-
-    /// `None` if the live data does not fit.
-    fn cost(&self, heap: Heap) -> Option<Cost> {
-        match self.measured.spaces.collector {
-            Collector::Serial | Collector::Parallel | Collector::Cms => generational::cost(&self.measured, heap),
-            Collector::G1 => g1::cost(&self.measured, heap),
-            Collector::Zgc | Collector::Shenandoah => concurrent::cost(&self.measured, heap),
-        }
     }
 
     /// The work that the JVM would do, as a multiple of the present. A thread that runs flat out does more in the time

@@ -1,4 +1,4 @@
-//! ZGC and Shenandoah. A cycle costs about the same in any heap, and more heap lets more be allocated between two.
+//! ZGC. A cycle costs about the same in any heap, and more heap lets more be allocated between two.
 
 use super::{Cost, Heap, Measured};
 use crate::advice::history::Total;
@@ -11,10 +11,12 @@ const USABLE_WHEN_TAKEN: f64 = 0.7;
 const LEAST_FREED: f64 = 0.05;
 /// The heap is tight where less than this part of it is allocated between two cycles.
 const TIGHT: f64 = 0.15;
-/// The live data of these collectors includes garbage of the cycle's own time. This part of it is taken to be live.
+/// Its live data includes garbage of the cycle's own time. This part of it is taken to be live.
 const SURELY_LIVE: f64 = 0.8;
 /// With generations, a longer time between cycles leaves more survivors for each. Cost follows cycles to this power.
 const POWER_WITH_GENERATIONS: f64 = 0.8;
+/// Cycles cannot overlap, so in a smaller heap they rise at most by this power of the ratio of the sizes.
+const STEEPEST_RISE: f64 = 2.4;
 /// ZGC starts cycles early for as long as they cost less than about this many cores.
 const PROACTIVE_CORES: f64 = 0.02;
 /// Cycles do not come for want of room if they come after less than this part of it was used.
@@ -40,7 +42,8 @@ pub fn cost(measured: &Measured<'_>, heap: Heap) -> Option<Cost> {
     };
     let interval = interval.max((LEAST_FREED * heap.max).min(interval_now));
 
-    let more_cycles = interval_now / interval;
+    let most = if come_early { f64::INFINITY } else { (size_now / heap.max).powf(STEEPEST_RISE).max(1.0) };
+    let more_cycles = (interval_now / interval).min(most);
     let has_generations = spaces.young.is_some();
     let cores = cores_now * if has_generations { more_cycles.powf(POWER_WITH_GENERATIONS) } else { more_cycles };
     Some(Cost {
