@@ -5,9 +5,9 @@ ARG BASE_IMAGE=debian:bookworm-slim
 
 FROM ${JDK_IMAGE} AS jdk
 RUN cp -a "$JAVA_HOME/." /jdk
-# The bridge needs java.management.rmi; the other two let the sample JVM be attached to.
+# The bridge needs java.management.rmi, and jdk.jfr to read recordings; the other two let the sample JVM be attached to.
 # The class archive makes the embedded JVM cheaper to start.
-RUN jlink --add-modules java.management.rmi,jdk.management,jdk.management.agent \
+RUN jlink --add-modules java.management.rmi,jdk.jfr,jdk.management,jdk.management.agent \
         --compress zip-6 --strip-java-debug-attributes --no-header-files --no-man-pages --output /out/java \
     && /out/java/bin/java -Xshare:dump -XX:+UseSerialGC -Xmx96m >/dev/null
 COPY java/demo /demo

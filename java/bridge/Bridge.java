@@ -13,6 +13,7 @@ import javax.management.ObjectName;
 final class Bridge {
     private static final LoopbackSockets SOCKETS = new LoopbackSockets();
     private static final Map<String, Connection> CONNECTIONS = new ConcurrentHashMap<>();
+    private static volatile RecordingReader recording;
 
     static {
         ObjectInputFilter.Config.setSerialFilter(new ReplyFilter());
@@ -59,6 +60,13 @@ final class Bridge {
                 return true;
             case "collections":
                 return connection.collections(Long.parseLong(arguments[0]));
+            case "has-module":
+                return ModuleLayer.boot().findModule(arguments[0]).isPresent();
+            case "open-recording":
+                recording = new RecordingReader(arguments[0], arguments[1].split(","));
+                return true;
+            case "next-events":
+                return recording.nextBatch();
             default:
                 throw new IllegalArgumentException(operation);
         }

@@ -9,6 +9,7 @@ use parking_lot::{Mutex, MutexGuard};
 use rustix::fs::{Access, AtFlags, accessat};
 use rustix::process::Signal;
 
+use super::class_histogram::{self, ClassHistogram};
 use super::heap_gauge::HeapGauge;
 use super::heap_report::{self, HeapTotals};
 use super::preflight::{self, Step};
@@ -22,6 +23,7 @@ use crate::model::{Nanos, SECOND, Tid};
 use crate::problem::{Problem, Reason, optional};
 use crate::stop::Stop;
 use crate::target::Target;
+use crate::target::pause_meter::PauseMeter;
 use crate::target::process::Process;
 use crate::target::tasks::Tasks;
 use crate::text::Text;
@@ -83,6 +85,7 @@ pub struct Attacher {
     report: Box<dyn Fn(Report) + Send + Sync>,
     history: Mutex<History>,
     heap: Mutex<HeapGauge>,
+    read_memory: bool,
 }
 
 impl Attacher {
@@ -95,12 +98,17 @@ impl Attacher {
             report: Box::new(report),
             history: Mutex::default(),
             heap: Mutex::default(),
+            read_memory: false,
         }
     }
 
-    /// Lets it read the JVM's memory to see how full the heap is.
+    /// Lets it read the JVM's memory for the counters, and to see how full the heap is.
     pub fn reading_memory(self, is_allowed: bool) -> Self {
-        Self { heap: Mutex::new(HeapGauge::new(is_allowed)), ..self }
+        Self { heap: Mutex::new(HeapGauge::new(is_allowed)), read_memory: is_allowed, ..self }
+    }
+
+    pub fn pause_meter(&self) -> Option<PauseMeter> {
+        PauseMeter::open(&self.target, self.read_memory)
     }
 
     /// Whether Java code that the JVM runs for jvmtap now might get an `OutOfMemoryError`. False where that cannot be
@@ -227,6 +235,12 @@ impl Listener<'_> {
             }
         }
         Ok(named)
+    }
+
+    /// The live objects by class. That pauses the target for a full collection and a walk of its heap.
+    pub fn class_histogram(&mut self) -> Result<ClassHistogram, Problem> {
+        let reply = self.request("inspectheap", "-live");
+        self.record(reply.and_then(|reply| class_histogram::parse(reply.output).map_err(socket::failed)))
     }
 
     pub(super) fn failed_agent_starts(&mut self) -> &mut Failures {
@@ -367,7 +381,16 @@ pub fn send_without_signal(target: &Target, line: &str) -> Result<(), Problem> {
 
 /// Sends a command over a socket that is open already, and waits only briefly for its output.
 pub(super) fn ask_without_signal(target: &Target, command: &str, argument: &str) -> Result<String, Problem> {
-    let Socket::Open(stream) = target.process.as_owner(|| socket::connect(target, SHORT_WAIT))?? else {
+    ask_within(SHORT_WAIT, target, command, argument)
+}
+
+/// Like [`send_without_signal`], for a command whose end must be seen.
+pub(super) fn send_and_wait(target: &Target, line: &str) -> Result<String, Problem> {
+    ask_within(socket::TIMEOUT, target, "jcmd", line)
+}
+
+fn ask_within(timeout: Duration, target: &Target, command: &str, argument: &str) -> Result<String, Problem> {
+    let Socket::Open(stream) = target.process.as_owner(|| socket::connect(target, timeout))?? else {
         return Err(Reason::SocketDeleted.into());
     };
     socket::request(stream, command, argument).and_then(Reply::text).map_err(socket::failed)

@@ -3,12 +3,14 @@
 
 pub mod agent;
 mod attacher;
+pub mod class_histogram;
 pub mod dump;
 #[cfg(test)]
 mod fake;
 mod guard;
 mod heap_gauge;
 pub mod heap_report;
+pub mod jfr;
 mod leftovers;
 mod ports;
 pub mod preflight;

@@ -20,6 +20,8 @@ pub enum Step {
     /// A signal, a command, a connection to an agent, or stopping or starting one whose classes are loaded.
     Connect,
     StartAgent,
+    /// Starting Flight Recorder.
+    StartRecorder,
 }
 
 /// How much must be free under one limit: twice what a step takes, or more, so that the application keeps some too.
@@ -29,21 +31,22 @@ struct Margin {
     what: &'static str,
     to_connect: u64,
     to_start_agent: u64,
+    to_record: u64,
 }
 
-const fn margin(reason: Reason, what: &'static str, to_connect: u64, to_start_agent: u64) -> Margin {
-    Margin { reason, what, to_connect, to_start_agent }
+const fn margin(reason: Reason, what: &'static str, to_connect: u64, to_start_agent: u64, to_record: u64) -> Margin {
+    Margin { reason, what, to_connect, to_start_agent, to_record }
 }
 
 /// The agent and its first poll add 30 to 65 MB to most JVMs, so this margin is narrower than the others.
-const CONTAINER: Margin = margin(Reason::ShortOfMemory, "MiB under its container's limit", 16, 64);
-const PIDS_MAX: Margin = margin(Reason::ShortOfThreads, "threads under pids.max", 6, 12);
-const USERS_THREADS: Margin = margin(Reason::ShortOfThreads, "threads under ulimit -u", 6, 12);
-const DESCRIPTORS: Margin = margin(Reason::ShortOfDescriptors, "descriptors", 16, 32);
-const HEAP: Margin = margin(Reason::ShortOfMemory, "MiB of heap", 8, 8);
+const CONTAINER: Margin = margin(Reason::ShortOfMemory, "MiB under its container's limit", 16, 64, 96);
+const PIDS_MAX: Margin = margin(Reason::ShortOfThreads, "threads under pids.max", 6, 12, 12);
+const USERS_THREADS: Margin = margin(Reason::ShortOfThreads, "threads under ulimit -u", 6, 12, 12);
+const DESCRIPTORS: Margin = margin(Reason::ShortOfDescriptors, "descriptors", 16, 32, 32);
+const HEAP: Margin = margin(Reason::ShortOfMemory, "MiB of heap", 8, 8, 16);
 /// An agent that runs has taken its metaspace for good, which must not be held against the next jvmtap.
-const METASPACE: Margin = margin(Reason::ShortOfMemory, "MiB of metaspace", 4, 16);
-const CLASS_SPACE: Margin = margin(Reason::ShortOfMemory, "MiB of class space", 1, 4);
+const METASPACE: Margin = margin(Reason::ShortOfMemory, "MiB of metaspace", 4, 16, 16);
+const CLASS_SPACE: Margin = margin(Reason::ShortOfMemory, "MiB of class space", 1, 4, 4);
 
 impl Margin {
     /// A limit that cannot be seen is not held against the JVM.
@@ -51,6 +54,7 @@ impl Margin {
         let needed = match step {
             Step::Connect => self.to_connect,
             Step::StartAgent => self.to_start_agent,
+            Step::StartRecorder => self.to_record,
         };
         match free {
             Some(free) if free < needed => {
@@ -80,7 +84,7 @@ pub fn check_jvm_memory(room: Room, step: Step) -> Result<(), Problem> {
     CLASS_SPACE.check(mebibytes(room.class_space), step)
 }
 
-/// Checks that the agent's code would come from the release that the JVM runs.
+/// Checks that the code of the agent or the recorder would come from the release that the JVM runs.
 pub(super) fn check_runtime(target: &Target) -> Result<(), Problem> {
     if runtime_is_replaced(target)? { Err(Reason::RuntimeReplaced.into()) } else { Ok(()) }
 }

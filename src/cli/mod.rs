@@ -2,6 +2,7 @@
 
 mod advise;
 mod allocations;
+mod attaching;
 mod classes;
 mod demo;
 mod doctor;
@@ -12,6 +13,7 @@ mod run;
 mod serve;
 mod stacks;
 mod telemetry;
+mod thread_cpu;
 mod top;
 mod tune;
 
@@ -65,6 +67,9 @@ enum Command {
     Run(run::Arguments),
     /// Run a job with several heaps and collectors, and say which cost least
     Tune(tune::Arguments),
+    /// Started by `allocations`, to end its recording if it is killed
+    #[command(hide = true)]
+    EndRecording(allocations::janitor::Arguments),
     /// Run the daemon, and start it again whenever it ends; for a container that must stay up
     KeepAlive {
         /// The daemon's flags
@@ -118,6 +123,7 @@ pub fn main() -> ExitCode {
             syscalls::warn_of_missing();
             allocations::run(arguments)
         }
+        Command::EndRecording(arguments) => allocations::janitor::run(arguments),
         Command::Classes(arguments) => {
             logging::start_for_person();
             syscalls::warn_of_missing();
@@ -155,13 +161,13 @@ fn parse() -> anyhow::Result<(Cli, Vec<String>)> {
         )
         .mut_subcommand("stacks", showing_only(&["agent", "attach_delay", "java_home"]))
         .mut_subcommand("advise", showing_only(&["read_memory"]))
-        .mut_subcommand("allocations", showing_only(&["attach_delay"]))
+        .mut_subcommand("allocations", showing_only(&["attach_delay", "java_home"]))
         .mut_subcommand("classes", showing_only(&["attach_delay"]))
         .mut_subcommand("tune", showing_only(&["read_memory"]))
         .mut_subcommand("run", showing_only(&["mode", "read_memory"]));
     let flags = command.clone().get_matches();
-    if flags.subcommand_name() == Some("keep-alive") {
-        // Bad settings are the daemon's to report, and must not end its parent.
+    if matches!(flags.subcommand_name(), Some("keep-alive" | "end-recording")) {
+        // Neither has settings. Bad ones are the daemon's to report, and must not end its parent.
         return Ok((Cli::from_arg_matches(&flags)?, Vec::new()));
     }
     let innermost: &ArgMatches = flags.subcommand().map_or(&flags, |(_, flags)| flags);

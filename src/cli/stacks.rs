@@ -7,15 +7,17 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use clap::{Args, ValueEnum};
-use indicatif::{ProgressBar, ProgressStyle};
 
+use super::attaching;
 use super::pid::PidAndSettings;
-use crate::attach::Attacher;
+use super::thread_cpu::ThreadClocks;
 use crate::clock;
-use crate::config::{self, Mode, Settings};
+use crate::config;
 use crate::discovery::Discovered;
-use crate::export::{flame, profile};
+use crate::export::flame;
+use crate::export::profile::{self, Weight};
 use crate::model::profile::Profile;
+use crate::model::threads::role::Role;
 use crate::model::{MILLISECOND, Nanos, SECOND, seconds};
 use crate::problem::{Problem, Reason};
 use crate::source::jmx::{LocalPeer, Peer, Session, StackSampler, ThreadReader};
@@ -30,6 +32,9 @@ const POLL_PACE: Nanos = 2 * SECOND;
 const POLL_ALLOWANCE: Nanos = 20 * MILLISECOND;
 /// What the first poll may cost. Listing thousands of threads on JDK 8 costs more; later polls go on with the rest.
 const FIRST_POLL_ALLOWANCE: Nanos = 2 * SECOND;
+/// From this share of the CPU, and this much of a core, the summary points to `allocations`.
+const HIGH_GC_SHARE: f64 = 0.2;
+const LEAST_GC_CORES: f64 = 0.02;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Format {
@@ -56,55 +61,65 @@ pub struct Arguments {
 pub fn run(Arguments { duration, format, selected }: Arguments) -> anyhow::Result<()> {
     let (Discovered { target, identity }, settings) = selected.one_jvm()?;
     let process = target.process.pid;
-    ensure!(settings.mode == Mode::Attach, "stacks cannot be taken in passive mode; use `--mode attach`");
     let stop = Stop::on_signals()?;
-    let peer = wait_for_peer(&target, &settings, &stop);
+    let peer = LocalPeer::new(Arc::new(attaching::attacher(&target, &settings, &stop)?), &settings.jmx_options());
     ensure!(!peer.is_heap_nearly_full(true), "cannot take stacks: {}", Reason::HeapFull.cause());
     let session = peer.connect(None).context("cannot take stacks")?;
 
+    let clocks_before = ThreadClocks::read(&target);
     let (profile, sampler, elapsed) = collect(&target, &peer, &session, duration, &stop)?;
+    let gc_share = clocks_before.zip(ThreadClocks::read(&target)).and_then(|(before, after)| {
+        high_gc_share(after.used_since(&before, is_collector), after.used_since(&before, |_| true), elapsed)
+    });
     // The agent need not wait for a slow reader of the output.
     drop((session, peer));
-    let output = match format {
-        Format::Text => profile::text(&profile)?,
-        Format::Folded => profile::folded(&profile),
-        Format::Svg => {
-            flame::svg(&profile, &format!("CPU of {} (pid {process}) over {:.0} s", identity.name, seconds(elapsed)))
+    if !profile.stacks.is_empty() {
+        let title = format!("CPU of {} (pid {process}) over {:.0} s", identity.name, seconds(elapsed));
+        let output = match format {
+            Format::Text => profile::text(&profile)?,
+            Format::Folded => profile::folded(&profile, Weight::Cpu),
+            Format::Svg => flame::svg(&profile, Weight::Cpu, &title),
+        };
+        std::io::stdout().write_all(output.as_bytes())?;
+        if profile.total() < sampler.cpu_seen / 2 {
+            eprintln!(
+                "Most of the CPU was used in bursts that no sample caught, so this ranking may mislead. Try a longer --duration."
+            );
         }
-    };
-    std::io::stdout().write_all(output.as_bytes())?;
-    if profile.stacks.is_empty() {
+    }
+    if let Some(share) = gc_share {
         eprintln!(
-            "No Java thread was caught running. If the JVM is busy all the same, `jvmtap top {process}` shows with what."
-        );
-    } else if profile.total() < sampler.cpu_seen / 2 {
-        eprintln!(
-            "Most of the CPU was used in bursts that no sample caught, so this ranking may mislead. Try a longer --duration."
+            "GC used about {:.0}% of the JVM's CPU, which no stack shows. `jvmtap allocations {process}` shows the code that allocates.",
+            100.0 * share
         );
     }
     eprintln!(
-        "{} sample{} in {:.1} s caught {:.2} s of the Java threads' {:.2} s of CPU, and paused the JVM for {}{:.1} ms ({} of the time).",
+        "{} sample{} in {:.1} s caught {:.2} s of the Java threads' {:.2} s of CPU, and paused the JVM for {:.1} ms ({:.2}% of the time){}.",
         sampler.calls,
         if sampler.calls == 1 { "" } else { "s" },
         seconds(elapsed),
         seconds(profile.total()),
         seconds(sampler.cpu_seen),
-        if sampler.pause_is_measured() { "" } else { "about " },
         seconds(sampler.paused) * 1e3,
-        format_args!("{:.2}%", 100.0 * sampler.paused as f64 / elapsed as f64),
+        100.0 * sampler.paused as f64 / elapsed as f64,
+        if sampler.pause_is_measured() { "" } else { ", by estimate" },
+    );
+    ensure!(
+        !profile.stacks.is_empty(),
+        "No Java thread was caught running. If the JVM is busy all the same, `jvmtap top {process}` shows with what."
     );
     Ok(())
 }
 
-/// The JVM as a peer, once it is old enough to be attached to.
-fn wait_for_peer(target: &Arc<Target>, settings: &Settings, stop: &Stop) -> LocalPeer {
-    let attacher = Attacher::new(target.clone(), clock::nanos(settings.attach_delay), stop.clone(), drop);
-    let wait = clock::until(attacher.old_enough_at);
-    if !wait.is_zero() {
-        eprintln!("Waiting {wait:.0?} for the JVM to be as old as --attach-delay.");
-        stop.sleep(wait);
-    }
-    LocalPeer::new(Arc::new(attacher.reading_memory(settings.read_memory)), &settings.jmx_options())
+/// The VM thread counts, because it does all of Serial's work and little else.
+fn is_collector(name: &str) -> bool {
+    matches!(Role::of(name), Role::PauseWorker | Role::ConcurrentWorker | Role::GcService | Role::VmThread)
+}
+
+/// GC's share of all CPU, if it is worth a word. An idle JVM's share means nothing.
+fn high_gc_share(gc: Nanos, all: Nanos, elapsed: Nanos) -> Option<f64> {
+    let (share, cores) = (gc as f64 / all as f64, gc as f64 / elapsed as f64);
+    (share >= HIGH_GC_SHARE && cores >= LEAST_GC_CORES).then_some(share)
 }
 
 fn collect(
@@ -115,11 +130,9 @@ fn collect(
     stop: &Stop,
 ) -> anyhow::Result<(Profile, StackSampler, Nanos)> {
     let tasks = Tasks::open(&target.process)?;
-    let (mut threads, mut sampler, mut profile) =
-        (ThreadReader::default(), StackSampler::new(target), Profile::default());
+    let (mut threads, mut sampler, mut profile) = (ThreadReader::default(), peer.stack_sampler(), Profile::default());
     threads.poll(session, &tasks, FIRST_POLL_ALLOWANCE)?;
-    let progress =
-        ProgressBar::new(duration.as_millis() as u64).with_style(ProgressStyle::with_template("{bar:40} {msg}")?);
+    let progress = attaching::progress_bar(duration);
     let (start, jitter) = (clock::now(), RandomState::new());
     let (end, mut next_poll) = (start + clock::nanos(duration), start + POLL_PACE);
 
@@ -156,4 +169,10 @@ fn collect(
     // A long pause may have put off the next sample past the end.
     sampler.read_clocks(&tasks, &threads.java);
     Ok((profile, sampler, clock::now() - start))
+}
+
+#[test]
+fn gc_is_pointed_out_only_where_it_is_much_of_a_busy_jvm() {
+    let shares = [(750, 1000), (50, 1000), (3, 4), (0, 0)].map(|(gc, all)| high_gc_share(gc, all, 1000));
+    assert_eq!(shares, [Some(0.75), None, None, None]);
 }

@@ -2,8 +2,10 @@
 
 use maud::html;
 
+use super::bytes;
+use super::profile::Weight;
 use crate::model::profile::Profile;
-use crate::model::{Nanos, seconds};
+use crate::model::{class_name, seconds};
 use crate::text::Text;
 
 const WIDTH: f64 = 1200.0;
@@ -15,22 +17,22 @@ const CHAR_WIDTH: f64 = 7.3;
 struct Block<'a> {
     name: &'a Text,
     depth: usize,
-    start: Nanos,
-    cpu: Nanos,
+    start: u64,
+    amount: u64,
 }
 
 /// Stacks are sorted, so a frame that continues the previous stack's widens its block.
 fn blocks(profile: &Profile) -> Vec<Block<'_>> {
     let (mut blocks, mut open): (Vec<Block<'_>>, Vec<usize>) = Default::default();
     let mut start = 0;
-    for (stack, &cpu) in &profile.stacks {
+    for (stack, &amount) in &profile.stacks {
         open.truncate(open.iter().zip(stack).take_while(|&(&block, frame)| blocks[block].name == frame).count());
         for (depth, name) in stack.iter().enumerate().skip(open.len()) {
             open.push(blocks.len());
-            blocks.push(Block { name, depth, start, cpu: 0 });
+            blocks.push(Block { name, depth, start, amount: 0 });
         }
-        open.iter().for_each(|&block| blocks[block].cpu += cpu);
-        start += cpu;
+        open.iter().for_each(|&block| blocks[block].amount += amount);
+        start += amount;
     }
     blocks
 }
@@ -38,7 +40,7 @@ fn blocks(profile: &Profile) -> Vec<Block<'_>> {
 /// Pools are grey, the JDK's frames are yellow, and the application's are orange.
 fn colour(block: &Block<'_>) -> String {
     let shade = block.name.bytes().fold(0u8, u8::wrapping_add) % 12;
-    let is_jdk = ["java.", "javax.", "jdk.", "sun.", "com.sun."].iter().any(|prefix| block.name.starts_with(prefix));
+    let is_jdk = class_name::is_jdk(block.name);
     let (hue, saturation) = if block.depth == 0 {
         (210, 12)
     } else if is_jdk {
@@ -59,11 +61,15 @@ fn label(name: &str, width: f64) -> String {
     }
 }
 
-pub fn svg(profile: &Profile, title: &str) -> String {
+pub fn svg(profile: &Profile, weight: Weight, title: &str) -> String {
+    let in_words = |amount: u64| match weight {
+        Weight::Cpu => format!("{:.2} s", seconds(amount)),
+        Weight::Bytes => bytes::rounded(amount as f64),
+    };
     let total = profile.total().max(1) as f64;
-    let scale = |cpu: Nanos| cpu as f64 / total * (WIDTH - 2.0 * MARGIN);
+    let scale = |amount: u64| amount as f64 / total * (WIDTH - 2.0 * MARGIN);
     let mut blocks = blocks(profile);
-    blocks.retain(|block| scale(block.cpu) >= 0.2);
+    blocks.retain(|block| scale(block.amount) >= 0.2);
     let rows = blocks.iter().map(|block| block.depth + 1).max().unwrap_or(0);
     let height = HEADER + rows * ROW + MARGIN as usize;
     let graph = html! {
@@ -71,9 +77,9 @@ pub fn svg(profile: &Profile, title: &str) -> String {
             rect width="100%" height="100%" fill="#fff" {}
             text x=(MARGIN) y="24" font-size="15" { (title) }
             @for block in &blocks {
-                @let (x, y, width) = (MARGIN + scale(block.start), HEADER + (rows - 1 - block.depth) * ROW, scale(block.cpu));
+                @let (x, y, width) = (MARGIN + scale(block.start), HEADER + (rows - 1 - block.depth) * ROW, scale(block.amount));
                 g {
-                    title { (block.name) (format!(" ({:.2} s, {:.1}%)", seconds(block.cpu), 100.0 * block.cpu as f64 / total)) }
+                    title { (block.name) (format!(" ({}, {:.1}%)", in_words(block.amount), 100.0 * block.amount as f64 / total)) }
                     rect x=(format!("{x:.1}")) y=(y) width=(format!("{width:.1}")) height=(ROW - 1) rx="2" fill=(colour(block)) stroke="#fff" stroke-width="0.5" {}
                     text x=(format!("{:.1}", x + 3.0)) y=(y + 12) { (label(block.name, width)) }
                 }

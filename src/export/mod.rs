@@ -1,5 +1,6 @@
 //! Renderings of snapshots.
 
+pub mod bytes;
 mod catalogue;
 mod family;
 pub mod flame;

@@ -10,6 +10,14 @@ const METHODS: usize = 15;
 const STACKS: usize = 5;
 const FRAMES: usize = 12;
 
+/// What a profile's stacks are weighted by.
+#[derive(Clone, Copy)]
+pub enum Weight {
+    /// In nanoseconds.
+    Cpu,
+    Bytes,
+}
+
 pub fn text(profile: &Profile) -> Result<String, std::fmt::Error> {
     let total = profile.total().max(1);
     let share = |cpu: Nanos| 100.0 * cpu as f64 / total as f64;
@@ -27,21 +35,31 @@ pub fn text(profile: &Profile) -> Result<String, std::fmt::Error> {
     writeln!(out, "\nMost common stacks")?;
     for (pool, frames, cpu) in profile.ranked_stacks().into_iter().take(STACKS) {
         writeln!(out, "{:>6.1}% in {pool}", share(cpu))?;
-        for frame in frames.iter().rev().take(FRAMES) {
-            writeln!(out, "          at {frame}")?;
-        }
-        if frames.len() > FRAMES {
-            writeln!(out, "          and {} more frames", frames.len() - FRAMES)?;
-        }
+        write_frames(&mut out, frames)?;
     }
     Ok(out)
 }
 
-/// One line a stack, weighted in microseconds, as flame graph tools take it.
-pub fn folded(profile: &Profile) -> String {
-    let line = |(stack, cpu): (&Vec<Text>, &Nanos)| {
+/// The innermost frames of a stack, as in a Java stack trace.
+pub fn write_frames(out: &mut String, frames: &[Text]) -> std::fmt::Result {
+    for frame in frames.iter().rev().take(FRAMES) {
+        writeln!(out, "          at {frame}")?;
+    }
+    if frames.len() > FRAMES {
+        writeln!(out, "          and {} more frames", frames.len() - FRAMES)?;
+    }
+    Ok(())
+}
+
+/// One line a stack, weighted in microseconds or in bytes, as flame graph tools take it.
+pub fn folded(profile: &Profile, weight: Weight) -> String {
+    let line = |(stack, &amount): (&Vec<Text>, &u64)| {
         let frames: Vec<_> = stack.iter().map(|frame| frame.replace(';', ":")).collect();
-        format!("{} {}\n", frames.join(";"), cpu.div_ceil(1_000))
+        let amount = match weight {
+            Weight::Cpu => amount.div_ceil(1_000),
+            Weight::Bytes => amount,
+        };
+        format!("{} {amount}\n", frames.join(";"))
     };
     profile.stacks.iter().map(line).collect()
 }

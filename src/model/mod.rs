@@ -1,5 +1,7 @@
 //! The data that the other parts exchange, and small accounting types. Nothing here does I/O or reads a clock.
 
+pub mod allocations;
+pub mod class_name;
 pub mod collectors;
 pub mod components;
 pub mod fact;

@@ -1,4 +1,4 @@
-//! Sampled stacks, weighted by the CPU that their threads used.
+//! Sampled stacks, weighted by the CPU that their threads used or by the bytes that they allocated.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -26,16 +26,26 @@ pub struct Method {
 #[derive(Default)]
 pub struct Profile {
     /// By pool and then frames, so that stacks with a common beginning lie together.
-    pub stacks: BTreeMap<Vec<Text>, Nanos>,
+    pub stacks: BTreeMap<Vec<Text>, u64>,
+    total: u64,
 }
 
 impl Profile {
     pub fn add(&mut self, sample: StackSample) {
-        *self.stacks.entry([sample.pool].into_iter().chain(sample.frames).collect()).or_default() += sample.cpu;
+        self.add_stack([sample.pool].into_iter().chain(sample.frames).collect(), sample.cpu);
     }
 
-    pub fn total(&self) -> Nanos {
-        self.stacks.values().sum()
+    /// `stack` is a pool and then frames. The weight is capped, so that no sum of a target's figures can overflow.
+    pub fn add_stack(&mut self, stack: Vec<Text>, weight: u64) {
+        let weight = weight.min(u64::MAX - self.total);
+        if weight > 0 {
+            *self.stacks.entry(stack).or_default() += weight;
+            self.total += weight;
+        }
+    }
+
+    pub fn total(&self) -> u64 {
+        self.total
     }
 
     /// Hottest first.

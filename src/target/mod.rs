@@ -7,6 +7,7 @@ pub mod headroom;
 pub mod launch;
 pub mod mapped;
 pub mod memory;
+pub mod pause_meter;
 pub mod process;
 pub mod syscalls;
 pub mod tasks;

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use crate::support::once::{Outcome, jvmtap};
-use crate::support::{Jvm, NOBODY, Process, Sandbox, Tap, TapBuilder, command, needs, wait_until};
+use crate::support::{Jvm, NOBODY, Process, Sandbox, Tap, TapBuilder, command, needs, procfs, wait_until};
 
 const SOURCES: [&str; 4] = ["kernel", "perfdata", "attach", "jmx"];
 
@@ -100,4 +100,26 @@ fn every_command_warns_of_a_misspelt_variable() {
         let outcome = jvmtap(&arguments).env("JVMTAP_MOED", "passive").finish();
         assert_eq!(outcome.stderr.matches("JVMTAP_MOED is not a setting").count(), 1, "{outcome:#?}");
     }
+}
+
+#[test]
+fn every_command_takes_a_pid_alike_and_says_what_a_wrong_one_is() {
+    let mut jvm = Jvm::builder().start();
+    let (thread, _) = procfs::thread_clocks(jvm.pid).into_iter().find(|&(tid, _)| tid != jvm.pid).unwrap();
+    let owner = format!("thread of the JVM Target (pid {})", jvm.pid);
+    for command in ["doctor", "top", "stacks", "allocations", "classes"] {
+        for (pid, words) in [(thread, &*owner), (i32::MAX as u32, "no running process")] {
+            let pid = pid.to_string();
+            for arguments in [&[command, &pid][..], &[command, "--pid", &pid]] {
+                let outcome = jvmtap(arguments).finish();
+                assert!(outcome.code == Some(1) && outcome.stderr.contains(words), "{arguments:?}: {outcome:#?}");
+                assert!(!outcome.mentions("container"), "{outcome:#?}");
+            }
+        }
+    }
+    for arguments in [&["stacks"][..], &["classes", "--pid", &format!("{0},{0}", jvm.pid)]] {
+        let outcome = jvmtap(arguments).finish();
+        assert!(outcome.code == Some(2) && outcome.stderr.contains("one JVM"), "{outcome:#?}");
+    }
+    jvm.assert_never_signalled();
 }

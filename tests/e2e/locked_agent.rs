@@ -74,7 +74,7 @@ mod is_shared_taken_over_and_started_again {
 
         // The daemon's connection outlives the thread, so it is the newcomer who finds the port closed.
         jvm.lose_accept_thread();
-        stacks(&jvm, "100ms").finish().succeeded();
+        assert!(stacks(&jvm, "100ms").finish().mentions("paused the JVM"));
         third.wait_for_polls(2);
         assert_ne!(jvm.agents_password(), password);
         third.stop();
@@ -101,7 +101,7 @@ fn the_commands_stop_it_too_unless_a_daemon_uses_it() {
 
     let mut daemon = polling(Tap::watching(&jvm));
     let port = jvm.only_port();
-    stacks(&jvm, "200ms").finish().succeeded();
+    assert!(stacks(&jvm, "200ms").finish().mentions("paused the JVM"));
     daemon.wait_for_polls(2);
     assert_eq!(jvm.only_port(), port);
 }

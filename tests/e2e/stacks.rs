@@ -5,6 +5,7 @@ use std::time::Instant;
 use regex::Regex;
 use rustix::process::Signal;
 
+use crate::allocations::Allocator;
 use crate::support::once::{Outcome, jvmtap};
 use crate::support::{Collector, Jdk, Jvm, Process, Tap, TapBuilder, assert_near, command, needs, procfs, wait_until};
 
@@ -105,10 +106,11 @@ fn start_sampling(format: &str) -> (Jvm, Tap) {
 }
 
 #[test]
-fn never_pauses_an_idle_jvm() {
+fn never_pauses_an_idle_jvm_and_fails_rather_than_draw_an_empty_graph() {
     let jvm = Jvm::builder().flags(&["-Xlog:safepoint:stderr"]).start();
-    let outcome = stacks(&jvm, "1s").set("--format", "folded").finish().succeeded();
-    assert!(outcome.stdout.is_empty() && outcome.stderr.contains("No Java thread"), "{outcome:#?}");
+    let outcome = stacks(&jvm, "1s").set("--format", "svg").finish();
+    assert!(outcome.code == Some(1) && outcome.stdout.is_empty(), "{outcome:#?}");
+    assert!(!outcome.mentions("jvmtap allocations") && outcome.stderr.contains("No Java thread"), "{outcome:#?}");
     assert_eq!(logged_pauses(&jvm), [0.0; 0]);
 }
 
@@ -193,4 +195,18 @@ fn does_not_blame_the_native_call_in_which_an_event_loop_waits() {
     let waiting = Regex::new(r"(?m)^ *([\d.]+)%.*EPoll").unwrap();
     let share = waiting.captures(&outcome.stdout).map_or(0.0, |row| row[1].parse().unwrap());
     assert!(share < 30.0, "{outcome:#?}");
+}
+
+#[test]
+fn takes_no_collection_for_its_own_pause_and_points_to_allocations() {
+    let flags = ["-Xlog:safepoint:stderr"];
+    let mut app = Allocator::start(Jvm::builder().flags(&flags), &["keep steady 500000", "collect-and-burn"]);
+    let mut tap = stacks(&app.jvm, "1h").spawn();
+    wait_until("some samples", || logged_pauses(&app.jvm).len() >= 6);
+    tap.process.signal(Signal::INT);
+    let outcome = Outcome::of(tap).succeeded();
+    let real: f64 = logged_pauses(&app.jvm).iter().sum();
+    assert!(summary(&outcome).paused_millis <= 3.0 * real + 10.0, "{real} ms in truth: {outcome:#?}");
+    assert!(outcome.stderr.contains(&format!("`jvmtap allocations {}`", app.jvm.pid)), "{outcome:#?}");
+    app.jvm.assert_unharmed();
 }

@@ -1,11 +1,125 @@
-//! `jvmtap allocations`.
+//! `jvmtap allocations`: which code allocates, from a short Flight Recorder recording.
 
-#[derive(clap::Args)]
-pub struct Arguments {
-    #[command(flatten)]
-    settings: crate::config::Settings,
+mod cost;
+pub mod janitor;
+mod report;
+
+use std::fs::File;
+use std::io::Write;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use clap::{Args, ValueEnum};
+
+use self::cost::CostMeter;
+use self::janitor::Janitor;
+use super::attaching;
+use super::pid::PidAndSettings;
+use crate::attach::Attacher;
+use crate::attach::jfr::{Plan, Recording, RecordingId};
+use crate::config;
+use crate::discovery::Discovered;
+use crate::export::flame;
+use crate::export::profile::{self, Weight};
+use crate::model::allocations::Allocations;
+use crate::source::jmx::RecordingReader;
+use crate::stop::{self, STOP_SIGNALS, Stop};
+
+const LONGEST_RECORDING: Duration = Duration::from_secs(300);
+/// With fewer samples, a share of a half can be off by more than ten points.
+const ENOUGH_SAMPLES: usize = 100;
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    /// Ranked tables of methods, classes, pools and stacks
+    Text,
+    /// One line a stack, ending in the class and weighted in bytes
+    Folded,
+    /// A flame graph
+    Svg,
 }
 
-pub fn run(_: Arguments) -> anyhow::Result<()> {
-    anyhow::bail!("not built yet")
+#[derive(Args)]
+pub struct Arguments {
+    /// How long to record, up to 5m; Ctrl-C ends it early
+    #[arg(long, value_name = "DUR", default_value = "10s", value_parser = recording_length)]
+    duration: Duration,
+    /// What to write to standard output
+    #[arg(long, default_value = "text")]
+    format: Format,
+    #[command(flatten)]
+    selected: PidAndSettings,
+}
+
+fn recording_length(text: &str) -> Result<Duration, String> {
+    Some(config::interval(text)?).filter(|&length| length <= LONGEST_RECORDING).ok_or("it must be at most 5m".into())
+}
+
+pub fn run(Arguments { duration, format, selected }: Arguments) -> anyhow::Result<()> {
+    let (Discovered { target, identity }, settings) = selected.one_jvm()?;
+    let stop = Stop::on_signals()?;
+    let attacher = attaching::attacher(&target, &settings, &stop)?;
+    // The JVM is asked nothing before it is certain that jvmtap can read the answer.
+    let reader = RecordingReader::new(settings.java_home.as_deref())?;
+    let mut cost = CostMeter::start(&attacher);
+    let plan = Plan::make(&attacher).context("cannot record allocations")?;
+    let recording = record(&attacher, &plan, duration, &stop, &mut cost)?;
+    let cost = cost.summary();
+
+    // Nothing is left to undo, so a further Ctrl-C need not wait for the parser.
+    stop::on_signals(&STOP_SIGNALS, |signal| drop(signal_hook::low_level::emulate_default_handler(signal)))?;
+    let jvm = format!("{} (pid {})", identity.name, target.process.pid);
+    let events = reader.read(recording, plan.events).context("cannot read the recording");
+    let outcome = events.and_then(|events| {
+        let allocations = Allocations::of(events)
+            .context("the recording overflowed Flight Recorder's buffers. Try a shorter --duration")?;
+        show(&allocations, format, &jvm)
+    });
+    eprintln!("{cost}");
+    outcome
+}
+
+fn record(
+    attacher: &Attacher,
+    plan: &Plan,
+    duration: Duration,
+    stop: &Stop,
+    cost: &mut CostMeter<'_>,
+) -> anyhow::Result<File> {
+    ensure!(!stop.is_set(), "interrupted before the recording began");
+    let id = RecordingId::random();
+    let janitor = Janitor::start(attacher.target.process.pid, id)
+        .context("cannot start the process that cleans up if jvmtap is killed")?;
+    let recording = cost.counting_pauses(|| Recording::start(attacher, plan, id, duration))?;
+    eprintln!("Recording for {}.", humantime::format_duration(duration));
+    attaching::wait(duration, &attacher.target, stop)?;
+    let file = cost.counting_pauses(|| recording.finish())?;
+    janitor.dismiss();
+    Ok(file)
+}
+
+fn show(allocations: &Allocations, format: Format, jvm: &str) -> anyhow::Result<()> {
+    let headline = report::headline(allocations);
+    ensure!(
+        allocations.samples > 0,
+        "no allocation was sampled: {jvm} allocated {headline}. Try a longer --duration, or a time when it is busy"
+    );
+    let output = match format {
+        Format::Text => report::text(allocations, jvm)?,
+        Format::Folded => profile::folded(&allocations.profile, Weight::Bytes),
+        Format::Svg => flame::svg(&allocations.profile, Weight::Bytes, &format!("Allocation of {jvm}: {headline}")),
+    };
+    std::io::stdout().write_all(output.as_bytes())?;
+    if allocations.uncounted_threads > 0 {
+        eprintln!(
+            "{} of the threads ended meanwhile or lack the JVM's count. They have only the bytes that their samples prove, which may be far too few.",
+            allocations.uncounted_threads
+        );
+    }
+    if allocations.samples < ENOUGH_SAMPLES {
+        eprintln!("With so few samples the shares are rough. Try a longer --duration.");
+    }
+    let plural = if allocations.samples == 1 { "" } else { "s" };
+    eprintln!("{} sample{plural} of {headline}.", allocations.samples);
+    Ok(())
 }

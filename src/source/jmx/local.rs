@@ -63,7 +63,7 @@ impl Peer for LocalPeer {
     }
 
     fn stack_sampler(&self) -> StackSampler {
-        StackSampler::new(&self.attacher.target)
+        StackSampler::new(&self.attacher.target, self.attacher.pause_meter())
     }
 }
 

@@ -124,6 +124,11 @@ impl Bridge {
 
     /// The embedded JVM, which is started at the first call that finds a working runtime and room for it.
     pub fn get(java_home: Option<&Path>) -> Result<&'static Self, Problem> {
+        Self::get_with(java_home, &[])
+    }
+
+    /// Like [`Self::get`]. If this call starts the JVM, `overrides` follow its usual options.
+    pub fn get_with(java_home: Option<&Path>, overrides: &'static [&'static str]) -> Result<&'static Self, Problem> {
         // A process can embed one JVM, ever, so only that step is never tried again.
         static EMBEDDED: OnceLock<Result<Bridge, Problem>> = OnceLock::new();
         static FAILED_TRIAL: Mutex<Option<(Nanos, Problem)>> = Mutex::new(None);
@@ -137,17 +142,20 @@ impl Bridge {
         let home = JavaHome::find(java_home)?;
         check_own_room()?;
         home.try_out().inspect_err(|problem| *failed_trial = Some((clock::now(), problem.clone())))?;
-        let outcome = Self::embed_on_own_thread(home)?;
+        let outcome = Self::embed_on_own_thread(home, overrides)?;
         let embedded =
             EMBEDDED.get_or_init(|| outcome.map_err(|error| Reason::RuntimeBroken.because(format!("{error:#}"))));
         embedded.as_ref().map_err(Clone::clone)
     }
 
     /// The outer error is that no thread could be started, so that nothing was tried.
-    fn embed_on_own_thread(home: JavaHome) -> std::io::Result<anyhow::Result<Self>> {
+    fn embed_on_own_thread(
+        home: JavaHome,
+        overrides: &'static [&'static str],
+    ) -> std::io::Result<anyhow::Result<Self>> {
         let (sender, receiver) = mpsc::channel();
         let embed = move || {
-            sender.send(Self::embed(&home)).ok();
+            sender.send(Self::embed(&home, overrides)).ok();
             loop {
                 std::thread::park();
             }
@@ -156,9 +164,12 @@ impl Bridge {
         Ok(receiver.recv().context("its thread panicked").flatten())
     }
 
-    fn embed(home: &JavaHome) -> anyhow::Result<Self> {
-        let arguments =
-            OPTIONS.iter().fold(InitArgsBuilder::new(), |builder, &option| builder.option(option)).build()?;
+    fn embed(home: &JavaHome, overrides: &[&'static str]) -> anyhow::Result<Self> {
+        let arguments = OPTIONS
+            .iter()
+            .chain(overrides)
+            .fold(InitArgsBuilder::new(), |builder, &option| builder.option(option))
+            .build()?;
         let vm = JavaVM::with_libjvm(arguments, || Ok(home.libjvm()))?;
         let class = vm.attach_current_thread(|env| -> anyhow::Result<_> {
             let loader = JClassLoader::get_system_class_loader(env)?;

@@ -7,14 +7,14 @@ use serde::Deserialize;
 use super::session::Session;
 use super::threads::ask;
 use crate::clock;
-use crate::model::collectors;
+use crate::model::class_name::MAX_NAME_CHARS;
 use crate::model::profile::StackSample;
 use crate::model::reading::ThreadState;
 use crate::model::threads::java_threads::JavaThreads;
 use crate::model::{JavaId, MILLISECOND, Nanos, Tid};
 use crate::problem::Problem;
 use crate::target::Target;
-use crate::target::counters::CountersFile;
+use crate::target::pause_meter::{PauseMeter, Pauses};
 use crate::target::tasks::Tasks;
 use crate::text::{Text, clean_up_to};
 
@@ -28,7 +28,6 @@ const FULL_SCAN_PACE: Nanos = 500 * MILLISECOND;
 const FULL_SCAN_REST: u64 = 20;
 /// How many of the threads that ran most are checked for running now.
 const CANDIDATES: usize = 256;
-const MAX_FRAME_CHARS: usize = 300;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -52,7 +51,7 @@ impl Info {
         // A carrier is said to be waiting while its virtual thread runs, whose frames are not given.
         let carries = top.class_name == "jdk.internal.vm.Continuation" && top.method_name == "run";
         let cut = (self.stack_trace.len() >= DEPTH).then(|| "[deeper frames]".into());
-        let name = |frame: &Frame| clean_up_to(&format!("{}.{}", frame.class_name, frame.method_name), MAX_FRAME_CHARS);
+        let name = |frame: &Frame| clean_up_to(&format!("{}.{}", frame.class_name, frame.method_name), MAX_NAME_CHARS);
         let frames = cut.into_iter().chain(self.stack_trace.iter().take(DEPTH).rev().map(name));
         (carries || self.thread_state == ThreadState::Runnable)
             .then(|| frames.chain(carries.then(|| "[virtual thread]".into())).collect())
@@ -66,7 +65,8 @@ struct Watched {
 }
 
 pub struct StackSampler {
-    counters: Option<CountersFile>,
+    pause_meter: Option<PauseMeter>,
+    own_pauses: OwnPauses,
     vm_thread: Option<Tid>,
     threads: HashMap<JavaId, Watched>,
     next_full_scan: Nanos,
@@ -79,10 +79,10 @@ pub struct StackSampler {
 }
 
 impl StackSampler {
-    pub fn new(target: &Target) -> Self {
-        let counters = CountersFile::open(target).ok();
+    pub fn new(target: &Target, pause_meter: Option<PauseMeter>) -> Self {
         Self {
-            counters,
+            pause_meter,
+            own_pauses: OwnPauses::default(),
             vm_thread: target.vm_thread(),
             threads: HashMap::new(),
             next_full_scan: clock::now(),
@@ -95,7 +95,7 @@ impl StackSampler {
 
     /// Whether `paused` is the JVM's own count, and not an estimate.
     pub fn pause_is_measured(&self) -> bool {
-        self.counters.is_some()
+        self.own_pauses.count == self.calls
     }
 
     /// The next sample must wait until then, to keep the pauses within their share of the time.
@@ -127,12 +127,14 @@ impl StackSampler {
             tasks.sleeps(tid).zip(tasks.clock(tid).ok())
         };
         let progress_before: HashMap<JavaId, _> = ids.iter().map(|id| (*id, progress(id))).collect();
-        let before = self.stopped_time(tasks);
-        let had_counters = self.pause_is_measured();
-        let answers = ask::<Option<Info>>(session, "getThreadInfo", &ids, &DEPTH.to_string())?;
-        let after = self.stopped_time(tasks);
-        // Readings of two different clocks cannot be compared.
-        let pause = if had_counters == self.pause_is_measured() { after.saturating_sub(before) } else { 0 };
+        let stand_in_before = self.stand_in_clock(tasks);
+        let request = || ask::<Option<Info>>(session, "getThreadInfo", &ids, &DEPTH.to_string());
+        let (answers, pauses) = PauseMeter::across(self.pause_meter.as_mut(), request);
+        let answers = answers?;
+        let pause = match pauses {
+            Some(pauses) => self.own_pauses.part_of(pauses),
+            None => self.stand_in_clock(tasks).saturating_sub(stand_in_before),
+        };
         self.calls += 1;
         self.paused += pause;
         self.earliest = clock::now() + (pause as f64 / PAUSE_SHARE) as Nanos;
@@ -175,17 +177,37 @@ impl StackSampler {
         }
     }
 
-    /// A clock that runs while the JVM is stopped for anything but GC: from its counters, else the VM thread's CPU,
-    /// which does the stopping, else plain time.
-    fn stopped_time(&mut self, tasks: &Tasks) -> Nanos {
-        let Some(counters) = self.counters.as_mut().and_then(|file| file.read().ok()) else {
-            self.counters = None;
-            return self.vm_thread.and_then(|tid| tasks.clock(tid).ok()).unwrap_or_else(clock::now);
-        };
-        let collectors = collectors::pause_counters(&counters).unwrap_or_default();
-        let includes_sync = self.counters.as_ref().is_some_and(CountersFile::safepoint_time_includes_sync);
-        let safepoints = counters.safepoints.unwrap_or_default();
-        let stopped = if includes_sync { safepoints.time } else { safepoints.time + safepoints.sync_time };
-        collectors.iter().fold(stopped, |rest, (_, collector)| rest.saturating_sub(collector.time))
+    /// For a JVM with no counters: the VM thread's CPU, since it does the stopping, else plain time.
+    fn stand_in_clock(&self, tasks: &Tasks) -> Nanos {
+        self.vm_thread.and_then(|tid| tasks.clock(tid).ok()).unwrap_or_else(clock::now)
     }
+}
+
+/// Tells the samples' pauses from the collections around them.
+#[derive(Default)]
+struct OwnPauses {
+    /// The sum and the number of the pauses that were measured with no collection near.
+    measured: Nanos,
+    count: u64,
+}
+
+impl OwnPauses {
+    /// A sample's own part of the `pauses` across it. Beside a collection that cannot be measured, because reaching
+    /// and leaving the collection's safepoint can take a hundred times as long as the sample.
+    fn part_of(&mut self, pauses: Pauses) -> Nanos {
+        if pauses.may_include_gc {
+            return self.measured.checked_div(self.count).unwrap_or(pauses.outside_gc / pauses.safepoints.max(1));
+        }
+        self.measured = self.measured.saturating_add(pauses.total);
+        self.count += 1;
+        pauses.total
+    }
+}
+
+#[test]
+fn a_sample_beside_a_collection_is_taken_to_be_like_the_others() {
+    let mut own = OwnPauses::default();
+    let alone = |total| Pauses { safepoints: 1, total, outside_gc: total, may_include_gc: false };
+    let beside_gc = Pauses { safepoints: 3, total: 900, outside_gc: 30, may_include_gc: true };
+    assert_eq!([beside_gc, alone(2), alone(4), beside_gc].map(|pauses| own.part_of(pauses)), [10, 2, 4, 3]);
 }
