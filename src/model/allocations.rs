@@ -160,7 +160,8 @@ impl<'a> History<'a> {
         }
     }
 
-    /// A first sample whose weight cannot be believed gets at most what the others leave of `counted`.
+    /// A first sample whose weight cannot be believed gets at most what the others leave of `counted`, and at most
+    /// their mean: what they leave includes all that came after the last one.
     fn weighted(&self, counted: f64) -> Vec<Weighted<'a>> {
         let mut weighted: Vec<_> = self.samples.iter().map(|&sample| (sample, sample.bytes as f64)).collect();
         if let [(first, weight), rest @ ..] = &mut weighted[..] {
@@ -171,7 +172,8 @@ impl<'a> History<'a> {
                 _ => false,
             };
             if is_doubtful {
-                *weight = weight.min(counted - sum(rest)).max(0.0);
+                let mean = if rest.is_empty() { counted } else { sum(rest) / rest.len() as f64 };
+                *weight = weight.min(counted - sum(rest)).min(mean).max(0.0);
             }
         }
         weighted
@@ -243,6 +245,17 @@ mod tests {
             (Count, "w", 9100, ""),
         ]);
         assert_eq!((by_method(&found), found.uncounted_threads), (vec![("a", 10), ("b", 90)], 0));
+    }
+
+    #[test]
+    fn a_first_sample_does_not_get_what_came_after_the_last() {
+        let found = allocations(&[
+            (Count, "w", 9000, ""),
+            (Sample, "w", 9010, "a"),
+            (Sample, "w", 10, "b"),
+            (Count, "w", 9100, ""),
+        ]);
+        assert_eq!(by_method(&found), [("a", 50), ("b", 50)]);
     }
 
     #[test]

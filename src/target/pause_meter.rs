@@ -1,9 +1,15 @@
 //! How long a JVM was paused across one request, by its safepoint counters.
 
+use std::time::Duration;
+
 use super::counters::{self, CountersFile};
 use super::tasks::Tasks;
 use super::{Target, memory};
 use crate::model::{Nanos, Tid, collectors};
+
+/// How often a reading is tried while a pause is under way, and the time between tries.
+const TRIES_TO_SETTLE: u32 = 500;
+const BETWEEN_TRIES: Duration = Duration::from_millis(1);
 
 pub struct PauseMeter {
     counters: CountersFile,
@@ -11,7 +17,7 @@ pub struct PauseMeter {
 }
 
 /// The JVM's totals at one moment.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Totals {
     safepoints: u64,
     /// With the time to reach the safepoints.
@@ -46,7 +52,7 @@ impl PauseMeter {
         Some(Self { counters, vm_thread: Tasks::open(&target.process).ok().zip(target.vm_thread()) })
     }
 
-    pub fn read(&mut self) -> Option<Totals> {
+    fn read(&mut self) -> Option<Totals> {
         // The VM thread adds a safepoint's time only after it has woken the application.
         let vm_thread_runs = self.vm_thread.as_ref().is_some_and(|(tasks, tid)| tasks.is_running(*tid));
         let counters = self.counters.read().ok()?;
@@ -62,6 +68,18 @@ impl PauseMeter {
         })
     }
 
+    /// A reading between two pauses, so that the safepoints' time and the collectors' agree. It may take a while.
+    pub fn read_between_pauses(&mut self) -> Option<Totals> {
+        for _ in 0..TRIES_TO_SETTLE {
+            let (totals, again) = (self.read()?, self.read()?);
+            if !totals.is_unsettled && totals == again {
+                return Some(totals);
+            }
+            std::thread::sleep(BETWEEN_TRIES);
+        }
+        None
+    }
+
     /// Runs `request`, and gives the pauses meanwhile if there is a meter and it can be read.
     pub fn across<T>(mut meter: Option<&mut Self>, request: impl FnOnce() -> T) -> (T, Option<Pauses>) {
         let before = meter.as_mut().and_then(|meter| meter.read());
@@ -72,7 +90,7 @@ impl PauseMeter {
 }
 
 impl Totals {
-    fn since(self, before: Self) -> Pauses {
+    pub fn since(self, before: Self) -> Pauses {
         let total = self.paused.saturating_sub(before.paused);
         let safepoints = self.safepoints.saturating_sub(before.safepoints);
         // A later safepoint that is still under way has added its time to reach it.

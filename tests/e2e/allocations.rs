@@ -57,7 +57,13 @@ impl Allocator {
     }
 
     fn jcmd(&self, words: &[&str]) -> String {
-        run(command(self.jvm.jdk.tool("jcmd")).arg(self.jvm.pid.to_string()).args(words))
+        let (pid, jcmd) = (self.jvm.pid.to_string(), self.jvm.jdk.tool("jcmd"));
+        let mounts = |pid: &str| std::fs::read_link(format!("/proc/{pid}/ns/mnt")).unwrap();
+        if mounts(&pid) == mounts("self") {
+            return run(command(jcmd).arg(pid).args(words));
+        }
+        // Most releases of jcmd do not find the socket in another /tmp.
+        run(command("nsenter").args(["--mount", "--target", &pid]).arg(jcmd).arg(&pid).args(words))
     }
 
     /// The files that a recording may have made. The JVM must have a `/tmp` of its own.
@@ -131,7 +137,8 @@ mod blames_the_method_that_allocates_and_agrees_with_the_jvms_count {
         let outcome = Outcome::of(tap).succeeded();
 
         let bytes = |frame: &str| bytes_in(&outcome.stdout, frame);
-        println!("JDK {}: {:?} of {small} and {large}", jdk.major, [SMALL, LARGE, ""].map(bytes));
+        let [share, error] = [(bytes(SMALL) + bytes(LARGE)) / bytes(""), bytes("") / (small + large) - 1.0];
+        println!("JDK {}: {:.2}% on the two methods, {:+.2}% off the count", jdk.major, 100.0 * share, 100.0 * error);
         assert_near("the bytes of small objects", bytes(SMALL), small, 0.05 * small);
         assert_near("the bytes of objects outside TLABs", bytes(&format!("{LARGE};long[]")), large, 0.05 * large);
         assert_near("all bytes", bytes(""), small + large, 0.02 * (small + large));

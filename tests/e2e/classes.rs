@@ -42,8 +42,9 @@ mod names_what_grew_and_says_how_long_it_paused_the_jvm {
         let mut tap = classes(jvm, "3s");
         wait_until("the first pause", || logged_pauses(jvm).len() > earlier);
         assert!(tap.log().contains("This pauses"), "no warning came first");
+        tap.process.signal(Signal::STOP);
         jvm.send("keep sessions 50000");
-        tap.process.wait_for_exit();
+        tap.process.signal(Signal::CONT);
         let outcome = Outcome::of(tap).succeeded();
 
         let first = outcome.stdout.lines().skip_while(|line| !line.ends_with("  class")).nth(1).unwrap();

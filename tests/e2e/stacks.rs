@@ -200,7 +200,7 @@ fn does_not_blame_the_native_call_in_which_an_event_loop_waits() {
 #[test]
 fn takes_no_collection_for_its_own_pause_and_points_to_allocations() {
     let flags = ["-Xlog:safepoint:stderr"];
-    let mut app = Allocator::start(Jvm::builder().flags(&flags), &["keep steady 500000", "collect-and-burn"]);
+    let mut app = Allocator::start(Jvm::builder().flags(&flags), &["keep steady 500000", "collect"]);
     let mut tap = stacks(&app.jvm, "1h").spawn();
     wait_until("some samples", || logged_pauses(&app.jvm).len() >= 6);
     tap.process.signal(Signal::INT);

@@ -78,7 +78,7 @@ public final class Allocator {
                     KEPT.add(words[1].equals("sessions") ? new Session() : new Steady());
                 }
                 break;
-            case "collect-and-burn":
+            case "collect":
                 new Thread(Allocator::collectAndBurn, "collector-1").start();
                 break;
             case "ping":

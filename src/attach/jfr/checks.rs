@@ -10,7 +10,7 @@ use regex::Regex;
 use rustix::fs::{Dir, OFlags, fstatvfs};
 
 use super::files::MAX_DUMP_BYTES;
-use super::{NAME_PREFIX, quote, settings};
+use super::{NAME_PREFIX, NO_REPOSITORY, not_started, quote, settings};
 use crate::attach::preflight::{self, Step};
 use crate::attach::{Attacher, Listener, heap_report};
 use crate::model::allocations::EventKind;
@@ -92,6 +92,8 @@ fn must_go_to_disk(recordings: &str, has_chunk: bool) -> anyhow::Result<bool> {
         bail!("{NO_RECORDER}. Run it on OpenJDK 8u272 or newer. {INSTEAD}");
     } else if recordings.contains("Module jdk.jfr not found") {
         bail!("{NO_RECORDER}: its runtime lacks the jdk.jfr module. Add that module. {INSTEAD}");
+    } else if recordings.contains(NO_REPOSITORY) {
+        bail!(not_started(recordings));
     } else if !recordings.contains("No available recordings") && !recordings.starts_with("Recording") {
         bail!("{NO_RECORDER} that can be used. It said: {} {INSTEAD}", quote(recordings));
     }

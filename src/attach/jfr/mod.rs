@@ -20,6 +20,8 @@ use crate::text::{Text, clean_up_to};
 /// How much longer than planned the JVM lets a recording run before it ends it by itself.
 const GRACE: Duration = Duration::from_secs(15);
 const NAME_PREFIX: &str = "jvmtap-";
+/// What the JVM says if it cannot make a folder for recordings, which it tries even for one in memory.
+const NO_REPOSITORY: &str = "Can't create Flight Recorder";
 const MAX_REPLY_CHARS: usize = 300;
 
 /// Names one recording and its files. It is random, so that no other user can take the files' names first.
@@ -75,7 +77,7 @@ impl<'a> Recording<'a> {
             files.path_in_jvm(SETTINGS),
             (duration + GRACE).as_secs(),
         ))?;
-        ensure!(reply.contains("Started recording"), "Flight Recorder did not start. The JVM said: {}", quote(&reply));
+        ensure!(reply.contains("Started recording"), not_started(&reply));
         Ok(Self { attacher, id })
     }
 
@@ -95,6 +97,11 @@ impl<'a> Recording<'a> {
         }
         Ok(copy)
     }
+}
+
+fn not_started(reply: &str) -> String {
+    let remedy = if reply.contains(NO_REPOSITORY) { ". See that its `java.io.tmpdir` is writable" } else { "" };
+    format!("Flight Recorder did not start. The JVM said: {}{remedy}", quote(reply))
 }
 
 /// A JVM's reply, on one line.

@@ -31,7 +31,9 @@ impl<'a> CostMeter<'a> {
 
     /// Runs a command to the JVM, and counts the pauses meanwhile.
     pub fn counting_pauses<T>(&mut self, command: impl FnOnce() -> T) -> T {
-        let (outcome, pauses) = PauseMeter::across(self.pause_meter.as_mut(), command);
+        let mut read = || self.pause_meter.as_mut()?.read_between_pauses();
+        let (before, outcome, after) = (read(), command(), read());
+        let pauses = before.zip(after).map(|(before, after)| after.since(before));
         self.paused = self.paused.zip(pauses).map(|(sum, pauses)| sum.saturating_add(pauses.outside_gc));
         outcome
     }
@@ -47,8 +49,8 @@ impl<'a> CostMeter<'a> {
             meanwhile.push(format!("its JIT compilers used {:.2} s", seconds(compiling)));
         }
         costs.push(match self.paused {
-            Some(paused) => format!("at most {:.1} ms of pauses", seconds(paused) * 1e3),
-            None => "pauses that it has no counters for".to_owned(),
+            Some(paused) => format!("about {:.1} ms of pauses", seconds(paused) * 1e3),
+            None => "pauses that could not be measured".to_owned(),
         });
         if let Some((before, after)) = self.resident.zip(self.target.process.figures().resident_bytes) {
             let change = if after < before { "fell" } else { "grew" };
