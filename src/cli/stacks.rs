@@ -100,9 +100,9 @@ pub fn run(Arguments { duration, format, selected }: Arguments) -> anyhow::Resul
         seconds(elapsed),
         seconds(profile.total()),
         seconds(sampler.cpu_seen),
-        seconds(sampler.paused) * 1e3,
-        100.0 * sampler.paused as f64 / elapsed as f64,
-        if sampler.pause_is_measured() { "" } else { ", by estimate" },
+        seconds(sampler.own_pauses.total()) * 1e3,
+        100.0 * sampler.own_pauses.total() as f64 / elapsed as f64,
+        if sampler.own_pauses.are_all_measured() { "" } else { ", by estimate" },
     );
     ensure!(
         !profile.stacks.is_empty(),

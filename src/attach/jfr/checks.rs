@@ -53,7 +53,7 @@ impl Plan {
             events.contains(&EventKind::Sample) || !listener.command("printflag", "UseTLAB")?.contains("-UseTLAB"),
             "the JVM runs with `-XX:-UseTLAB`, with which JDK {release} would record every single object. Drop that flag"
         );
-        // This is the first command that runs Java code.
+        // This is the first command that runs Java code. On some JDKs it sets up the recorder.
         let recordings = listener.diagnostic_command("JFR.check")?;
         let chunk = open_chunk(&target.process)?;
         let to_disk = must_go_to_disk(&recordings, chunk.is_some())?;

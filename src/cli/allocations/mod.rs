@@ -62,7 +62,7 @@ pub fn run(Arguments { duration, format, selected }: Arguments) -> anyhow::Resul
     // The JVM is asked nothing before it is certain that jvmtap can read the answer.
     let reader = RecordingReader::new(settings.java_home.as_deref())?;
     let mut cost = CostMeter::start(&attacher);
-    let plan = Plan::make(&attacher).context("cannot record allocations")?;
+    let plan = cost.counting_pauses(|| Plan::make(&attacher)).context("cannot record allocations")?;
     let recording = record(&attacher, &plan, duration, &stop, &mut cost)?;
     let cost = cost.summary();
 

@@ -4,6 +4,7 @@ mod beans;
 mod budget;
 mod local;
 mod notifications;
+mod own_pauses;
 mod peer;
 mod poller;
 mod recording_reader;

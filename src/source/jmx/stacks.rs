@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use serde::Deserialize;
 
+use super::own_pauses::OwnPauses;
 use super::session::Session;
 use super::threads::ask;
 use crate::clock;
@@ -14,7 +15,7 @@ use crate::model::threads::java_threads::JavaThreads;
 use crate::model::{JavaId, MILLISECOND, Nanos, Tid};
 use crate::problem::Problem;
 use crate::target::Target;
-use crate::target::pause_meter::{PauseMeter, Pauses};
+use crate::target::pause_meter::PauseMeter;
 use crate::target::tasks::Tasks;
 use crate::text::{Text, clean_up_to};
 
@@ -66,14 +67,13 @@ struct Watched {
 
 pub struct StackSampler {
     pause_meter: Option<PauseMeter>,
-    own_pauses: OwnPauses,
     vm_thread: Option<Tid>,
     threads: HashMap<JavaId, Watched>,
     next_full_scan: Nanos,
     earliest: Nanos,
     pub calls: u64,
     /// The time for which the samples have stopped the JVM.
-    pub paused: Nanos,
+    pub own_pauses: OwnPauses,
     /// CPU of the watched threads, sampled or not.
     pub cpu_seen: Nanos,
 }
@@ -88,14 +88,8 @@ impl StackSampler {
             next_full_scan: clock::now(),
             earliest: clock::now(),
             calls: 0,
-            paused: 0,
             cpu_seen: 0,
         }
-    }
-
-    /// Whether `paused` is the JVM's own count, and not an estimate.
-    pub fn pause_is_measured(&self) -> bool {
-        self.own_pauses.count == self.calls
     }
 
     /// The next sample must wait until then, to keep the pauses within their share of the time.
@@ -132,11 +126,10 @@ impl StackSampler {
         let (answers, pauses) = PauseMeter::across(self.pause_meter.as_mut(), request);
         let answers = answers?;
         let pause = match pauses {
-            Some(pauses) => self.own_pauses.part_of(pauses),
-            None => self.stand_in_clock(tasks).saturating_sub(stand_in_before),
+            Some(pauses) => self.own_pauses.add(pauses),
+            None => self.own_pauses.add_estimate(self.stand_in_clock(tasks).saturating_sub(stand_in_before)),
         };
         self.calls += 1;
-        self.paused += pause;
         self.earliest = clock::now() + (pause as f64 / PAUSE_SHARE) as Nanos;
 
         let sample = |(id, info): (JavaId, Option<Info>)| {
@@ -181,33 +174,4 @@ impl StackSampler {
     fn stand_in_clock(&self, tasks: &Tasks) -> Nanos {
         self.vm_thread.and_then(|tid| tasks.clock(tid).ok()).unwrap_or_else(clock::now)
     }
-}
-
-/// Tells the samples' pauses from the collections around them.
-#[derive(Default)]
-struct OwnPauses {
-    /// The sum and the number of the pauses that were measured with no collection near.
-    measured: Nanos,
-    count: u64,
-}
-
-impl OwnPauses {
-    /// A sample's own part of the `pauses` across it. Beside a collection that cannot be measured, because reaching
-    /// and leaving the collection's safepoint can take a hundred times as long as the sample.
-    fn part_of(&mut self, pauses: Pauses) -> Nanos {
-        if pauses.may_include_gc {
-            return self.measured.checked_div(self.count).unwrap_or(pauses.outside_gc / pauses.safepoints.max(1));
-        }
-        self.measured = self.measured.saturating_add(pauses.total);
-        self.count += 1;
-        pauses.total
-    }
-}
-
-#[test]
-fn a_sample_beside_a_collection_is_taken_to_be_like_the_others() {
-    let mut own = OwnPauses::default();
-    let alone = |total| Pauses { safepoints: 1, total, outside_gc: total, may_include_gc: false };
-    let beside_gc = Pauses { safepoints: 3, total: 900, outside_gc: 30, may_include_gc: true };
-    assert_eq!([beside_gc, alone(2), alone(4), beside_gc].map(|pauses| own.part_of(pauses)), [10, 2, 4, 3]);
 }
