@@ -7,6 +7,7 @@ use regex::Regex;
 use rustix::process::Signal;
 use tempfile::TempDir;
 
+use crate::classes::{logged_pauses, with_pause_log};
 use crate::support::once::{Outcome, class_path, jvmtap};
 use crate::support::{
     Cgroup, Collector, Jdk, Jvm, JvmBuilder, NOBODY, Sandbox, Tap, TapBuilder, assert_near, command, needs, on_each,
@@ -146,7 +147,7 @@ mod blames_the_method_that_allocates_and_agrees_with_the_jvms_count {
         let (rate, seconds) = rate(&outcome);
         assert!((least_seconds - 0.1..launched.elapsed().as_secs_f64()).contains(&seconds), "{outcome:#?}");
         assert_near("the bytes by the rate", rate * seconds, small + large, 0.06 * (small + large));
-        assert!(outcome.stderr.contains("s of CPU") && outcome.stderr.contains("ms of pauses"), "{outcome:#?}");
+        assert!(outcome.stderr.contains("s of CPU"), "{outcome:#?}");
         app.assert_nothing_is_left();
     }
 
@@ -175,6 +176,18 @@ fn the_bytes_of_threads_that_end_are_given_as_a_lower_bound() {
     let (outcome, _) = app.record("folded", 100);
     assert!(outcome.stderr.contains("of at least") && outcome.stderr.contains("100 of the threads"), "{outcome:#?}");
     assert!((1.0..=400.0 * MIB).contains(&bytes_in(&outcome.stdout, "brief-*")), "{outcome:#?}");
+}
+
+#[test]
+fn says_how_long_it_paused_the_jvm() {
+    let mut app = with_pause_log(Jdk::system(), Collector::Serial);
+    app.jvm.send("named");
+    let earlier = logged_pauses(&app.jvm).len();
+    let (outcome, _) = app.record("text", 20);
+    let logged: f64 = logged_pauses(&app.jvm)[earlier..].iter().sum();
+    let said =
+        Regex::new(r"about ([\d.]+) ms of pauses").unwrap().captures(&outcome.stderr).unwrap()[1].parse().unwrap();
+    assert_near("the pauses", said, logged, 0.5 + 0.2 * logged);
 }
 
 #[test]
@@ -227,6 +240,7 @@ fn the_jvm_ends_the_recording_when_jvmtap_is_killed_with_its_children() {
     let mut app = Allocator::start(with_own_tmp(Jdk::system()), &[]);
     begin(app.allocations("3s")).process.kill();
     let recorder_is_idle = || {
+        // Each look starts a JVM.
         std::thread::sleep(std::time::Duration::from_secs(3));
         Some(app.jcmd(&["JFR.check"])).filter(|recordings| !recordings.contains("(running)"))
     };

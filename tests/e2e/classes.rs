@@ -12,7 +12,7 @@ fn classes(jvm: &Jvm, duration: &str) -> Tap {
 }
 
 /// In milliseconds, from `-Xlog:safepoint:stderr` or from `-XX:+PrintGCApplicationStoppedTime`.
-fn logged_pauses(jvm: &Jvm) -> Vec<f64> {
+pub fn logged_pauses(jvm: &Jvm) -> Vec<f64> {
     let line = Regex::new(r"Total: (\d+) ns|were stopped: ([\d.]+) seconds").unwrap();
     let log = jvm.process.stdout() + &jvm.process.stderr();
     let millis = |found: regex::Captures<'_>| match found.get(1) {
@@ -22,13 +22,13 @@ fn logged_pauses(jvm: &Jvm) -> Vec<f64> {
     line.captures_iter(&log).map(millis).collect()
 }
 
-fn with_pause_log(jdk: &Jdk, collector: Collector) -> Allocator {
+pub fn with_pause_log(jdk: &Jdk, collector: Collector) -> Allocator {
     let flags: &[&str] = match jdk.major {
         8 => &["-XX:+PrintGCApplicationStoppedTime", "-XX:-UseBiasedLocking"],
         _ => &["-Xlog:safepoint:stderr"],
     };
     // With no safepoints on a timer, each one in the log is jvmtap's.
-    let no_timer = ["-XX:+UnlockDiagnosticVMOptions", "-XX:GuaranteedSafepointInterval=0", "-Xmn100m"];
+    let no_timer = ["-XX:+UnlockDiagnosticVMOptions", "-XX:GuaranteedSafepointInterval=0", "-Xmn150m"];
     Allocator::start(Jvm::on(jdk).collector(collector).flags(flags).flags(&no_timer), &["keep steady 300000"])
 }
 
