@@ -31,21 +31,30 @@ pub fn as_flag_value(bytes: u64) -> String {
     format!("{}{unit}", bytes >> bits)
 }
 
-/// The number and the unit, with two or three digits.
-pub fn scaled(bytes: f64) -> (String, &'static str) {
+/// The number below 1,000, and its unit.
+fn scaled(bytes: f64) -> (f64, &'static str) {
     let (mut number, mut unit) = (bytes, 0);
     while number >= 999.5 && unit + 1 < BYTE_UNITS.len() {
         number /= 1024.0;
         unit += 1;
     }
-    let decimals = usize::from(unit > 0 && number < 9.95);
-    (format!("{number:.decimals$}"), BYTE_UNITS[unit])
+    (number, BYTE_UNITS[unit])
 }
 
-/// Such as `1.5 GiB`.
+/// With two or three digits, such as `1.5 GiB`.
 pub fn for_people(bytes: f64) -> String {
     let (number, unit) = scaled(bytes);
-    format!("{number} {unit}")
+    let decimals = usize::from(unit != "B" && number < 9.95);
+    format!("{number:.decimals$} {unit}")
+}
+
+/// With three digits, such as `1.50 GiB`, for figures that are compared.
+pub fn precisely(bytes: f64) -> String {
+    match scaled(bytes) {
+        (number, unit) if unit == "B" || number >= 100.0 => format!("{number:.0} {unit}"),
+        (number @ 10.0.., unit) => format!("{number:.1} {unit}"),
+        (number, unit) => format!("{number:.2} {unit}"),
+    }
 }
 
 #[cfg(test)]
@@ -58,5 +67,10 @@ mod tests {
         assert_eq!(["1.5g", "512Mi", "", "-1m", "99999999999t"].map(parse), [None; 5]);
         assert_eq!([1536 * MIB, 2 * GIB, 1025].map(as_flag_value), ["1536m", "2g", "1025"]);
         assert!(parse_heap("512").is_err_and(|error| error.contains("in bytes")));
+    }
+
+    #[test]
+    fn each_amount_has_its_unit() {
+        assert_eq!([0.0, 1536.0, 2e7, 3e11].map(precisely), ["0 B", "1.50 KiB", "19.1 MiB", "279 GiB"]);
     }
 }

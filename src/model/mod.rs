@@ -2,6 +2,8 @@
 
 pub mod advice;
 pub mod allocation_history;
+pub mod allocations;
+pub mod class_name;
 pub mod collectors;
 pub mod components;
 pub mod fact;

@@ -2,7 +2,6 @@
 
 use crate::model::{MILLISECOND, Nanos, SECOND, seconds};
 pub use crate::size::for_people as bytes;
-use crate::size::scaled;
 use crate::text::MAX_CHARS;
 
 pub const UNKNOWN: &str = "–";
@@ -31,9 +30,8 @@ pub fn mebibytes(bytes: u64) -> String {
 }
 
 /// Such as `1.5G`, for a terminal.
-pub fn short_bytes(bytes: f64) -> String {
-    let (number, unit) = scaled(bytes);
-    format!("{number}{}", &unit[..1])
+pub fn short_bytes(amount: f64) -> String {
+    bytes(amount).replace(' ', "").replace("iB", "")
 }
 
 pub fn bytes_per_second(rate: f64) -> String {

@@ -14,7 +14,6 @@ use crate::model::components::Components;
 use crate::model::histogram::Longest;
 use crate::model::ranking::Source;
 use crate::model::snapshot::Snapshot;
-use crate::model::spaces::Collector;
 use crate::model::{MILLISECOND, Nanos, seconds};
 use crate::text::{Text, clean};
 
