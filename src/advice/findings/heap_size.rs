@@ -67,7 +67,8 @@ fn too_small(jvm: &Snapshot, evidence: &Evidence) -> Option<Finding> {
     let cores = Model::new(evidence, jvm).ok().and_then(|model| model.cores_for_same_work(heap));
     let would_save = cores.is_some_and(|cores| cores <= (1.0 - LEAST_SAVING) * summary.gc_cores);
     let fullness_as_grown = fullness * spaces.reserved as f64 / size as f64;
-    if !is_crowded && !(would_save && fullness_as_grown >= LEAST_FULLNESS) {
+    let is_too_small = is_crowded || (would_save && fullness_as_grown >= LEAST_FULLNESS);
+    if !is_too_small {
         return None;
     }
 
