@@ -126,7 +126,7 @@ class Cell:
         return [f"-javaagent:{TOOLS}/lib/opentelemetry-javaagent.jar", *settings]
 
     def start_tomcat(self, java: list[object], base: Path) -> None:
-        home, port = TOOLS / "tomcat/usr/share/tomcat10", free_port()
+        home, port = TOOLS / "lib/tomcat/usr/share/tomcat10", free_port()
         for folder in ("conf", "webapps/ROOT", "temp"):
             (base / folder).mkdir(parents=True)
         (base / "webapps/ROOT/index.html").write_text("<p>stock</p>" * 100)

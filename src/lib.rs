@@ -22,6 +22,7 @@ mod observer;
 mod otlp;
 mod problem;
 mod relay;
+mod rule_file;
 mod size;
 mod source;
 mod state;

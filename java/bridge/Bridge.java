@@ -1,28 +1,22 @@
 package jvmtap;
 
-import java.io.IOException;
-import java.io.ObjectInputFilter;
-import java.io.UncheckedIOException;
-import java.rmi.server.RMISocketFactory;
+import java.net.URLDecoder;
+import java.nio.charset.StandardCharsets;
+import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import javax.management.ObjectName;
 
 /** The one entry point from Rust: a request of lines in, JSON out. What to ask for is decided on the Rust side. */
 final class Bridge {
-    private static final LoopbackSockets SOCKETS = new LoopbackSockets();
     private static final Map<String, Connection> CONNECTIONS = new ConcurrentHashMap<>();
+    /** A reader outlives its connections, so that it never forgets a getter that hangs. */
+    private static final Map<String, MBeanReader> READERS = new ConcurrentHashMap<>();
+    /** The one recording that a command reads. */
     private static volatile RecordingReader recording;
-
-    static {
-        ObjectInputFilter.Config.setSerialFilter(new ReplyFilter());
-        try {
-            RMISocketFactory.setSocketFactory(SOCKETS);
-        } catch (IOException e) {
-            throw new UncheckedIOException(e);
-        }
-    }
 
     private Bridge() {}
 
@@ -40,8 +34,7 @@ final class Bridge {
         Connection connection = CONNECTIONS.get(key);
         switch (operation) {
             case "open":
-                String[] credentials = arguments.length > 1 ? Arrays.copyOfRange(arguments, 1, 3) : null;
-                CONNECTIONS.put(key, new Connection(arguments[0], credentials, SOCKETS));
+                CONNECTIONS.put(key, new Connection(arguments[0], records(arguments, 1).get(0)));
                 return true;
             case "close":
                 // There is none if opening it failed.
@@ -67,8 +60,36 @@ final class Bridge {
                 return true;
             case "next-events":
                 return recording.nextBatch();
+            case "check rules":
+                return new RuleSet(records(arguments, 0)).errors;
+            case "use rules":
+                READERS.computeIfAbsent(arguments[0], name -> new MBeanReader()).use(new RuleSet(records(arguments, 1)));
+                return true;
+            case "begin reading":
+                return READERS.get(arguments[0]).begin(connection, Boolean.parseBoolean(arguments[1]));
+            case "read on":
+                return READERS.get(arguments[0]).readOn(connection);
+            case "drop reader":
+                READERS.remove(arguments[0]).close();
+                return true;
             default:
                 throw new IllegalArgumentException(operation);
         }
+    }
+
+    /** The arguments from `first` on. Each is a record of percent-encoded fields, as in "name=a&value=b". */
+    private static List<Map<String, String>> records(String[] arguments, int first) {
+        List<Map<String, String>> records = new ArrayList<>();
+        for (int i = first; i < arguments.length; i++) {
+            Map<String, String> record = new HashMap<>();
+            for (String field : arguments[i].split("&")) {
+                String[] parts = field.split("=", 2);
+                if (parts.length == 2) {
+                    record.put(parts[0], URLDecoder.decode(parts[1], StandardCharsets.UTF_8));
+                }
+            }
+            records.add(record);
+        }
+        return records;
     }
 }

@@ -1,51 +1,41 @@
 package jvmtap;
 
-import java.io.ByteArrayInputStream;
 import java.io.IOException;
-import java.io.ObjectInputStream;
 import java.rmi.MarshalledObject;
-import java.rmi.NotBoundException;
-import java.rmi.registry.LocateRegistry;
+import java.rmi.UnmarshalException;
 import java.util.ArrayList;
-import java.util.Base64;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import javax.management.Attribute;
+import javax.management.AttributeList;
 import javax.management.InstanceNotFoundException;
 import javax.management.JMException;
 import javax.management.ObjectName;
 import javax.management.openmbean.CompositeData;
 import javax.management.remote.NotificationResult;
 import javax.management.remote.TargetedNotification;
-import javax.management.remote.rmi.RMIConnection;
-import javax.management.remote.rmi.RMIServer;
 
 /**
- * One target's connector, spoken to directly. JMXConnector would add threads that send heartbeats, fetch
- * notifications and reconnect at their own pace, all at the target's cost.
+ * The requests about a JVM's own figures. JMXConnector would add threads that send heartbeats, fetch notifications and
+ * reconnect at their own pace, all at the target's cost.
  */
 final class Connection {
-    private static final String STUB_MARKER = "/stub/";
     private static final int NOTIFICATIONS_PER_FETCH = 100;
 
-    private final LoopbackSockets sockets;
-    private final int port;
-    private RMIConnection remote;
+    final Connector remote;
     private long nextNotification = -1;
 
-    /** The credentials are a user and a password, or null. */
-    Connection(String address, String[] credentials, LoopbackSockets sockets)
-            throws IOException, ClassNotFoundException, NotBoundException, JMException {
-        RMIServer server = address.contains(STUB_MARKER) ? decodeStub(address) : lookUp(address);
-        this.sockets = sockets;
-        port = LoopbackSockets.portOf(server);
+    /** The settings are those of {@link Route}, and a user and password. */
+    Connection(String address, Map<String, String> settings) throws IOException, JMException {
+        String[] credentials = settings.containsKey("user") ? new String[] {settings.get("user"), settings.get("password")} : null;
+        remote = new Connector(address, credentials, new Route(settings));
         try {
-            remote = server.newClient(credentials);
             rehearseFailure();
         } catch (IOException | JMException | RuntimeException e) {
-            // Each socket that RMI keeps holds a thread in the target.
-            sockets.closeAll(port);
+            // Each open socket holds a thread in the target.
+            remote.close();
             throw e;
         }
     }
@@ -55,56 +45,69 @@ final class Connection {
      * during a request, and a class that is first used then fails to initialise, for the application too.
      */
     private void rehearseFailure() throws IOException, JMException {
-        sockets.createSocket("", port).close();
+        remote.loseConnection();
         attributes(new ObjectName("jvmtap:type=Absent"), new String[0]);
-    }
-
-    private static RMIServer decodeStub(String address) throws IOException, ClassNotFoundException {
-        byte[] stub = Base64.getDecoder().decode(address.substring(address.indexOf(STUB_MARKER) + STUB_MARKER.length()));
-        try (ObjectInputStream in = new ObjectInputStream(new ByteArrayInputStream(stub))) {
-            return (RMIServer) in.readObject();
-        }
-    }
-
-    /** Asks the registry that an address such as ".../rmi://host:9010/jmxrmi" names. JNDI would follow references. */
-    private static RMIServer lookUp(String address) throws IOException, NotBoundException {
-        int registryPort = Integer.parseInt(address.substring(address.lastIndexOf(':') + 1, address.lastIndexOf('/')));
-        return (RMIServer) LocateRegistry.getRegistry("127.0.0.1", registryPort).lookup("jmxrmi");
     }
 
     /** A connector that has stopped answering is not told; it drops idle clients by itself. */
     void close(boolean answers) throws IOException {
-        try {
+        try (Connector closing = remote) {
             if (answers) {
-                remote.close();
+                closing.call("close");
             }
-        } finally {
-            remote = null;
-            sockets.closeAll(port);
-            // RMI keeps a thread for each endpoint until its stubs are collected.
-            System.gc();
         }
+    }
+
+    /** `null` matches every name. */
+    List<ObjectName> query(ObjectName pattern) throws IOException {
+        List<ObjectName> names = new ArrayList<>();
+        for (Object name : expect(Set.class, remote.call("queryNames", pattern, null, null))) {
+            names.add(expect(ObjectName.class, name));
+        }
+        return names;
     }
 
     List<String> names(ObjectName pattern) throws IOException {
         List<String> names = new ArrayList<>();
-        for (ObjectName name : remote.queryNames(pattern, null, null)) {
+        for (ObjectName name : query(pattern)) {
             names.add(name.getCanonicalName());
         }
         return names;
     }
 
-    /** Attributes that the bean lacks are left out, and a bean that has gone has none. */
-    Map<String, Object> attributes(ObjectName bean, String[] names) throws IOException, JMException {
+    /** Attributes that the bean lacks are left out, as is one whose value is not allowed. A bean that has gone has none. */
+    Map<String, Object> attributes(ObjectName bean, String[] names) throws IOException {
         Map<String, Object> values = new HashMap<>();
         try {
-            for (Attribute attribute : remote.getAttributes(bean, names, null).asList()) {
-                values.put(attribute.getName(), attribute.getValue());
+            values.putAll(byName(remote.call("getAttributes", bean, names, null)));
+        } catch (Reply.NotAllowed e) {
+            for (int i = 0; names.length > 1 && i < names.length; i++) {
+                values.putAll(attributes(bean, new String[] {names[i]}));
             }
-        } catch (InstanceNotFoundException gone) {
-            return Map.of();
+        } catch (Jrmp.Thrown e) {
+            if (!(e.getCause() instanceof InstanceNotFoundException)) {
+                throw e;
+            }
         }
         return values;
+    }
+
+    /** The reply to getAttributes. */
+    static Map<String, Object> byName(Object reply) throws IOException {
+        Map<String, Object> values = new HashMap<>();
+        for (Object item : expect(AttributeList.class, reply)) {
+            if (item instanceof Attribute) {
+                values.put(((Attribute) item).getName(), ((Attribute) item).getValue());
+            }
+        }
+        return values;
+    }
+
+    static <T> T expect(Class<T> type, Object reply) throws UnmarshalException {
+        if (!type.isInstance(reply)) {
+            throw new UnmarshalException("the reply is no " + type.getSimpleName());
+        }
+        return type.cast(reply);
     }
 
     /** Calls a ThreadMXBean operation with thread ids and a stack depth, each left out if it is empty. */
@@ -125,8 +128,8 @@ final class Connection {
             signature.add(int.class.getName());
         }
         ObjectName threading = new ObjectName("java.lang:type=Threading");
-        Object result = remote.invoke(
-                threading, operation, new MarshalledObject<>(arguments.toArray()), signature.toArray(new String[0]), null);
+        Object result = remote.call(
+                "invoke", threading, operation, new MarshalledObject<>(arguments.toArray()), signature.toArray(new String[0]), null);
         return result == null ? List.of() : result;
     }
 
@@ -135,13 +138,13 @@ final class Connection {
         for (int i = 0; i < beans.length; i++) {
             names[i] = new ObjectName(beans[i]);
         }
-        nextNotification = remote.fetchNotifications(-1, 0, 0).getNextSequenceNumber();
-        remote.addNotificationListeners(names, new MarshalledObject<?>[names.length], null);
+        nextNotification = fetch(-1, 0, 0).getNextSequenceNumber();
+        remote.call("addNotificationListeners", names, new MarshalledObject<?>[names.length], null);
     }
 
     /** Waits for GC notifications, and returns them without their bulky memory tables. */
     Map<String, Object> collections(long timeoutMillis) throws IOException {
-        NotificationResult result = remote.fetchNotifications(nextNotification, NOTIFICATIONS_PER_FETCH, timeoutMillis);
+        NotificationResult result = fetch(nextNotification, NOTIFICATIONS_PER_FETCH, timeoutMillis);
         boolean lost = result.getEarliestSequenceNumber() > nextNotification;
         nextNotification = result.getNextSequenceNumber();
         List<Object> collections = new ArrayList<>();
@@ -154,5 +157,9 @@ final class Connection {
         }
         boolean more = result.getTargetedNotifications().length == NOTIFICATIONS_PER_FETCH;
         return Map.of("collections", collections, "lost", lost, "more", more);
+    }
+
+    private NotificationResult fetch(long first, int most, long timeoutMillis) throws IOException {
+        return expect(NotificationResult.class, remote.call("fetchNotifications", first, most, timeoutMillis));
     }
 }

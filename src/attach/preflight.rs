@@ -70,7 +70,7 @@ fn mebibytes(bytes: Option<u64>) -> Option<u64> {
 }
 
 /// Checks the limits that the kernel sets.
-pub(super) fn check_limits(Target { process, .. }: &Target, step: Step) -> Result<(), Problem> {
+pub fn check_limits(Target { process, .. }: &Target, step: Step) -> Result<(), Problem> {
     CONTAINER.check(mebibytes(headroom::memory(process)?), step)?;
     PIDS_MAX.check(headroom::threads(process)?, step)?;
     USERS_THREADS.check(headroom::users_threads(process)?, step)?;

@@ -17,7 +17,7 @@ use crate::model::threads::table::ThreadLimits;
 use crate::observer::{Recording, WatchOptions, WindowSink};
 use crate::otlp::Protocol;
 use crate::source::SourceOptions;
-use crate::source::jmx::JmxOptions;
+use crate::source::jmx::{JmxOptions, MBeanOptions, RuleFileSetting};
 
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 const LONGEST_DURATION: Duration = Duration::from_secs(24 * 3600);
@@ -121,6 +121,14 @@ pub struct Settings {
     /// Time between JMX polls
     #[arg(long, value_name = "DUR", default_value = "1m", value_parser = interval)]
     pub jmx_interval: Duration,
+
+    /// Export MBeans under this jmx_exporter rule file: for all JVMs, for those whose command line matches, or for the remote JVM that it names; repeatable, and the first fit wins
+    #[arg(long, value_name = "FILE[=REGEX]", value_parser = rule_file)]
+    pub mbean_rules: Vec<RuleFileSetting>,
+
+    /// Time between readings of the MBeans, and between polls of a remote JVM
+    #[arg(long, value_name = "DUR", default_value = "15s", value_parser = interval)]
+    pub mbean_interval: Duration,
 
     /// How old a JVM must be before it is attached to
     #[arg(long, value_name = "DUR", default_value = "10s", value_parser = duration)]
@@ -235,6 +243,7 @@ impl Settings {
                 attach_delay: nanos(self.attach_delay),
                 jmx: Some(jmx),
                 follow_log,
+                mbeans: MBeanOptions { files: Vec::new(), interval: nanos(self.mbean_interval) },
             },
             interval: nanos(self.interval),
             warm_up_limit: nanos(self.warm_up_limit),
@@ -253,6 +262,14 @@ pub fn duration(text: &str) -> Result<Duration, String> {
 
 pub fn interval(text: &str) -> Result<Duration, String> {
     Some(duration(text)?).filter(|&interval| interval >= SHORTEST_INTERVAL).ok_or("it must be at least 100ms".into())
+}
+
+fn rule_file(text: &str) -> Result<RuleFileSetting, String> {
+    let (path, regex) = text.split_once('=').map_or((text, None), |(path, regex)| (path, Some(regex)));
+    if path.is_empty() {
+        return Err("write it as FILE or FILE=REGEX".to_owned());
+    }
+    Ok(RuleFileSetting { path: path.into(), pattern: regex.map(pattern).transpose()? })
 }
 
 /// A percentage, as a fraction. The sign is required, because 0.5 could be meant as half a core or as half a percent.

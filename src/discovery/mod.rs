@@ -71,7 +71,7 @@ impl Selection {
         !self.is_explicit() || self.pids.contains(&pid) || matches || descends
     }
 
-    fn name_for(&self, command_line: &str) -> Option<&str> {
+    pub fn name_for(&self, command_line: &str) -> Option<&str> {
         let fits = |rule: &&NameRule| rule.pattern.as_ref().is_none_or(|pattern| pattern.is_match(command_line));
         self.names.iter().find(fits).map(|rule| rule.name.as_str())
     }

@@ -13,6 +13,8 @@ pub enum Kind {
     Gauge,
     /// A gauge whose values can be added up: an up-down counter in OTLP.
     Amount,
+    /// From a rule that gives no type.
+    Untyped,
     Info,
     Summary,
     Histogram,
@@ -41,6 +43,8 @@ pub struct Family {
     pub labels: Vec<Name>,
     /// `None` for a family that is not sent over OTLP.
     pub otlp: Option<Otlp>,
+    /// Whether MBean rules made it. Its points then need not be whole numbers, and lack the labels whose values are empty.
+    pub is_from_rules: bool,
     pub points: Vec<Point>,
 }
 

@@ -3,6 +3,7 @@
 mod catalogue;
 mod family;
 pub mod flame;
+mod mbeans;
 pub mod otlp;
 pub mod profile;
 pub mod prometheus;

@@ -9,8 +9,8 @@ use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, prometheus_text
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 
-use super::catalogue;
 use super::family::{Family, Kind, Name, Value};
+use super::{catalogue, mbeans};
 use crate::model::histogram::BUCKETS;
 use crate::model::identity::Identity;
 use crate::model::seconds;
@@ -42,16 +42,23 @@ struct Block {
     series: Vec<(Labels, Value)>,
 }
 
+/// A rule's label that one of jvmtap's would replace is renamed, as Prometheus does with a target's.
+fn beside(common: &Labels, label: Name) -> Name {
+    if common.iter().any(|(name, _)| *name == label) { format!("exported_{label}").into() } else { label }
+}
+
 /// Merges families by name, in the order in which they first come. Each comes with its subject's labels.
 fn merge<'a>(families: impl Iterator<Item = (Family, &'a Labels)>) -> Vec<Block> {
     let (mut blocks, mut places) = (Vec::new(), HashMap::new());
-    for (Family { kind, name, help, labels, points, .. }, common) in families {
+    for (Family { kind, name, help, labels, points, is_from_rules, .. }, common) in families {
+        let labels: Vec<Name> = labels.into_iter().map(|label| beside(common, label)).collect();
         let place = *places.entry(name.clone()).or_insert(blocks.len());
         if place == blocks.len() {
             blocks.push(Block { kind, name, help, series: Vec::new() });
         }
         for point in points {
-            let own = labels.iter().cloned().zip(point.labels);
+            let own =
+                labels.iter().cloned().zip(point.labels).filter(|(_, value)| !(is_from_rules && value.is_empty()));
             blocks[place].series.push((common.iter().cloned().chain(own).collect(), point.value));
         }
     }
@@ -68,6 +75,7 @@ impl Collector for Blocks {
             let (name, metric_type) = match family.kind {
                 Kind::Counter => (family.name.trim_end_matches("_total"), MetricType::Counter),
                 Kind::Gauge | Kind::Amount => (&*family.name, MetricType::Gauge),
+                Kind::Untyped => (&*family.name, MetricType::Unknown),
                 Kind::Info => (family.name.trim_end_matches("_info"), MetricType::Info),
                 Kind::Summary | Kind::Histogram => (&*family.name, MetricType::Histogram),
             };
@@ -121,8 +129,9 @@ fn labels_of(jvm: &Identity) -> Labels {
 
 pub fn render(jvms: &[Arc<Snapshot>], daemon: &Daemon, format: Format) -> Result<String, fmt::Error> {
     let (labels, no_labels): (Vec<_>, _) = (jvms.iter().map(|jvm| labels_of(&jvm.identity)).collect(), Labels::new());
-    let of_jvms =
-        jvms.iter().zip(&labels).flat_map(|(jvm, labels)| catalogue::of_jvm(jvm).map(move |family| (family, labels)));
+    let of_jvms = jvms.iter().zip(&labels).flat_map(|(jvm, labels)| {
+        catalogue::of_jvm(jvm).chain(mbeans::of_jvm(jvm)).map(move |family| (family, labels))
+    });
     encode(merge(of_jvms.chain(catalogue::of_daemon(daemon).map(|family| (family, &no_labels)))), format)
 }
 
@@ -150,6 +159,7 @@ fn families_made_at_run_time_are_merged_by_name_and_need_no_pid() {
         help: String::from("Lag.").into(),
         labels: vec![String::from("topic").into()],
         otlp: None,
+        is_from_rules: true,
         points: vec![super::family::Point { labels: vec![topic.to_owned()], value: Value::Number(1.0) }],
     };
     let remote = labels_of(&Identity { name: "broker".into(), ..Identity::default() });

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::mbeans::MBeanReading;
 use super::memory::{BufferPool, MemoryArea};
 use super::profile::StackSample;
 use super::reading::{
@@ -65,6 +66,7 @@ pub enum Fact {
     Deadlocks(Option<Deadlocked>),
     Stacks(Vec<StackSample>),
     Polling(Polling),
+    MBeans(Arc<MBeanReading>),
 }
 
 impl Fact {
@@ -141,6 +143,8 @@ pub enum Effect {
     SpentOnce(Nanos),
     /// CPU that the JVM spent within the overhead budget.
     Spent(Nanos),
+    /// CPU that the JVM spent on a reading of its MBeans, which no budget limits.
+    SpentOnMBeans(Nanos),
     PollFinished,
 }
 

@@ -10,6 +10,7 @@ pub mod fact;
 pub mod histogram;
 pub mod history;
 pub mod identity;
+pub mod mbeans;
 pub mod memory;
 pub mod needs;
 pub mod profile;

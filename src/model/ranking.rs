@@ -12,6 +12,7 @@ pub enum Source {
     Attach,
     Jmx,
     GcLog,
+    MBeans,
 }
 
 impl Source {
@@ -22,7 +23,7 @@ impl Source {
     /// Whether the JVM must run for this source to work. Its facts are withheld while the JVM is stopped.
     pub fn needs_running_jvm(self) -> bool {
         match self {
-            Self::Attach | Self::Jmx => true,
+            Self::Attach | Self::Jmx | Self::MBeans => true,
             Self::Kernel | Self::Perfdata | Self::Memory | Self::GcLog => false,
         }
     }
@@ -31,9 +32,11 @@ impl Source {
 /// The sources of a topic, best first. The first whose fact is whole and has not expired is believed, and those after
 /// it need not ask the JVM. A fact from a source that is not listed for its topic is never used.
 pub fn ranking(topic: Topic) -> &'static [Source] {
-    use Source::{Attach, GcLog, Jmx, Kernel, Memory, Perfdata};
+    use Source::{Attach, GcLog, Jmx, Kernel, MBeans, Memory, Perfdata};
     match topic {
-        Topic::ProcessCpu | Topic::ThreadClocks | Topic::Process | Topic::Cgroup | Topic::Stopped => &[Kernel],
+        // JMX gives these only for a remote JVM.
+        Topic::ProcessCpu | Topic::Process => &[Kernel, Jmx],
+        Topic::ThreadClocks | Topic::Cgroup | Topic::Stopped => &[Kernel],
         Topic::GcCpu => &[Jmx],
         Topic::Pauses => &[GcLog, Perfdata, Memory, Jmx],
         Topic::Interruptions => &[GcLog],
@@ -46,6 +49,7 @@ pub fn ranking(topic: Topic) -> &'static [Source] {
         Topic::Allocation | Topic::Buffers | Topic::JavaThreads => &[Memory, Jmx],
         Topic::DirectMemoryLimit => &[Memory],
         Topic::AllocationTotal | Topic::NonHeap | Topic::PendingFinalization | Topic::Processors => &[Jmx],
+        Topic::MBeans => &[MBeans],
         Topic::ThreadNames => &[Attach],
         Topic::Deadlocks | Topic::Stacks | Topic::Polling => &[Jmx],
     }

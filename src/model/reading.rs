@@ -22,6 +22,8 @@ pub struct ProcessFigures {
     pub max_fds: Option<u64>,
     /// As HotSpot would count them from its flags, its CPU affinity and its cgroup's quota.
     pub processors: Option<u64>,
+    /// When a remote JVM started, in seconds since the epoch. That of a local process is in its identity.
+    pub start_time: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

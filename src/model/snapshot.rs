@@ -9,6 +9,7 @@ use super::components::Components;
 use super::fact::Polling;
 use super::histogram::Histogram;
 use super::identity::Identity;
+use super::mbeans::MBeanReading;
 use super::memory::{BufferPool, MemoryArea};
 use super::ranking::Source;
 use super::reading::{
@@ -61,6 +62,7 @@ pub struct Snapshot {
     pub pending_finalization: Option<u64>,
     pub warm_up_work: WarmUpWork,
     pub warming_up: Option<bool>,
+    pub mbeans: Option<Arc<MBeanReading>>,
     pub polling: Polling,
     pub overhead: Overhead,
     /// From the JVM's recent history. The core leaves it to the observer.
@@ -90,13 +92,14 @@ pub struct Overhead {
     pub attaching: Nanos,
     pub polls: Nanos,
     pub notifications: Nanos,
+    pub mbeans: Nanos,
     pub finished_polls: u64,
     pub budget_cores: f64,
 }
 
 impl Overhead {
     pub fn total(&self) -> Nanos {
-        self.attaching.saturating_add(self.polls).saturating_add(self.notifications)
+        [self.polls, self.notifications, self.mbeans].into_iter().fold(self.attaching, Nanos::saturating_add)
     }
 }
 

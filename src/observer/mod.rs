@@ -23,10 +23,11 @@ use tracing::{info, warn};
 
 pub use self::fleet::{Fleet, Observed};
 pub use self::recorder::{Recording, WindowSink};
-pub use self::watch::WatchOptions;
+pub use self::watch::{WatchOptions, remote_identity};
 use crate::clock;
 use crate::discovery::pods::Pods;
 use crate::discovery::{Scanner, Selection};
+use crate::model::identity::Identity;
 use crate::model::{Nanos, SECOND};
 use crate::problem::Problem;
 use crate::stop::Stop;
@@ -58,8 +59,8 @@ impl Supervisor {
         }
         fleet.note_start(clock::now());
         let search = Search {
-            advice: selection.advice(),
-            scanner: Scanner::new(selection),
+            scanner: Scanner::new(selection.clone()),
+            selection,
             pods: pod_labels_from.map(Pods::new),
             fleet: fleet.clone(),
             options,
@@ -87,7 +88,7 @@ impl Supervisor {
 
 struct Search {
     scanner: Scanner,
-    advice: String,
+    selection: Selection,
     pods: Option<Pods>,
     fleet: Arc<Fleet>,
     options: WatchOptions,
@@ -129,11 +130,18 @@ impl Search {
         }
         self.empty_searches = if watched.is_empty() && found.is_empty() { self.empty_searches + 1 } else { 0 };
         if self.empty_searches == EMPTY_SEARCHES_BEFORE_HINT {
-            info!("no JVM found; still looking. {}", self.advice);
+            info!("no JVM found; still looking. {}", self.selection.advice());
         }
+        let is_new = |identity: &Identity| {
+            !watched.iter().any(|jvm| jvm.identity.process.is_none() && jvm.identity.name == identity.name)
+        };
+        let remote = self.options.sources.mbeans.files.iter().filter_map(|file| {
+            let identity = remote_identity(file, &self.selection).filter(is_new)?;
+            Some(watch::start_remote(identity, file, &self.options, &self.fleet))
+        });
         let mut outcome = Ok(());
-        for jvm in found {
-            match watch::start(jvm, &self.options, &self.fleet) {
+        for started in found.into_iter().map(|jvm| watch::start(jvm, &self.options, &self.fleet)).chain(remote) {
+            match started {
                 Ok(thread) => self.watches.push(thread),
                 Err(error) => outcome = Err(error),
             }

@@ -15,17 +15,20 @@ use super::recorder::{Recorder, Recording};
 use super::sampler::{Parts, Sampler};
 use super::worker::{Worker, WorkerThread};
 use crate::clock;
-use crate::discovery::Discovered;
+use crate::discovery::{Discovered, Selection};
 use crate::model::fact::{Report, Topic};
-use crate::model::identity::Identity;
+use crate::model::identity::{Identity, TargetId};
 use crate::model::ranking::Source;
 use crate::model::threads::role;
 use crate::model::threads::table::{ThreadLimits, ThreadTable};
-use crate::model::{Nanos, SECOND};
+use crate::model::{Nanos, SECOND, seconds};
 use crate::problem::spawn_error;
-use crate::source::{self, SourceOptions};
+use crate::source::jmx::RuleFile;
+use crate::source::{self, Active, Outbox, SourceOptions};
 use crate::state::{JvmState, Setup};
+use crate::stop::Stop;
 use crate::target::Target;
+use crate::text::clean;
 
 /// How long a JVM is left alone after its sampler has panicked. Watching it afresh costs it a first poll.
 const REST_AFTER_PANIC: Duration = Duration::from_secs(60);
@@ -78,13 +81,10 @@ impl WatchOptions {
 /// Lists the JVM in `fleet`, and starts the thread that watches it.
 pub fn start(jvm: Discovered, options: &WatchOptions, fleet: &Arc<Fleet>) -> io::Result<JoinHandle<()>> {
     let Discovered { target, identity } = jvm;
-    let span = error_span!("target", jvm = &*identity.name, pid = identity.pid());
     let observed = Arc::new(Observed::new(identity));
     let (outbox, inbox) = mpsc::channel();
     let groups = source::active(&target, &options.sources, &observed.stop, &outbox)?;
-    let new_worker = |sources| WorkerThread::new(Worker::new(sources, clock::monotonic(), outbox.clone()));
-    let mut workers: Vec<_> = groups.into_iter().map(new_worker).collect();
-    let mut sampler = Sampler::new(Parts {
+    let sampler = Sampler::new(Parts {
         clock: clock::monotonic(),
         sources: source::passive(&target, &options.sources)?,
         state: options.new_state(&target, observed.identity.clone()),
@@ -93,7 +93,58 @@ pub fn start(jvm: Discovered, options: &WatchOptions, fleet: &Arc<Fleet>) -> io:
         recorder: options.recording.clone().map(|recording| Recorder::new(observed.clone(), recording)),
         observed: observed.clone(),
     });
+    spawn(sampler, groups, (outbox, inbox), observed, fleet)
+}
 
+/// Who the remote JVM is that `file` names, if it names one. `--name` rules are matched against its host and port.
+pub fn remote_identity(file: &RuleFile, selection: &Selection) -> Option<Identity> {
+    let remote = file.current().0.remote.clone()?;
+    let name = clean(selection.name_for(&remote.host_and_port).unwrap_or(&remote.host_and_port));
+    let now = seconds(clock::to_wall(clock::now()));
+    Some(Identity {
+        id: TargetId::unique(),
+        service: [("service.name", name.clone())].into(),
+        name,
+        start_time: now,
+        watch_start_time: now,
+        host_name: Some(clean(&remote.host)),
+        ..Identity::default()
+    })
+}
+
+/// Like [`start`], for a remote JVM. It stays listed while it cannot be reached, and ends when another takes its place.
+pub fn start_remote(
+    identity: Identity,
+    file: &Arc<RuleFile>,
+    options: &WatchOptions,
+    fleet: &Arc<Fleet>,
+) -> io::Result<JoinHandle<()>> {
+    let (observed, replaced) = (Arc::new(Observed::new(identity)), Stop::default());
+    let (outbox, inbox) = mpsc::channel();
+    let groups = source::remote(file, &options.sources, &replaced, &outbox);
+    let setup = Setup { identity: observed.identity.clone(), ..Setup::default() };
+    let sampler = Sampler::new(Parts {
+        clock: clock::monotonic(),
+        sources: Vec::new(),
+        state: JvmState::new(setup, ThreadTable::new("", Vec::new(), options.limits), clock::now()),
+        has_ended: Box::new(move || replaced.is_set()),
+        pace: Pace::for_metrics(options.interval),
+        recorder: None,
+        observed: observed.clone(),
+    });
+    spawn(sampler, groups, (outbox, inbox), observed, fleet)
+}
+
+fn spawn(
+    mut sampler: Sampler,
+    groups: Vec<Active>,
+    (outbox, inbox): (Outbox, Receiver<(Source, Report)>),
+    observed: Arc<Observed>,
+    fleet: &Arc<Fleet>,
+) -> io::Result<JoinHandle<()>> {
+    let span = error_span!("target", jvm = &*observed.identity.name, pid = observed.identity.pid());
+    let new_worker = |sources| WorkerThread::new(Worker::new(sources, clock::monotonic(), outbox.clone()));
+    let mut workers: Vec<_> = groups.into_iter().map(new_worker).collect();
     let listing = fleet.list(observed.clone());
     let fleet = fleet.clone();
     let watch = move || {

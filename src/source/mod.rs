@@ -15,11 +15,12 @@ use std::sync::mpsc::Sender;
 use self::attach::AttachSource;
 use self::gclog::GcLogSource;
 use self::interface::{ActiveSource, PassiveSource};
-use self::jmx::{JmxOptions, JmxSource};
+use self::jmx::{JmxOptions, JmxSource, LocalPeer, MBeanOptions, MBeanSource, RemotePeer, RemoteSource, RuleFile};
 use self::kernel::KernelSource;
 use self::memory::MemorySource;
 use self::perfdata::PerfdataSource;
 use crate::attach::Attacher;
+use crate::clock;
 use crate::model::Nanos;
 use crate::model::fact::Report;
 use crate::model::ranking::Source;
@@ -43,6 +44,7 @@ pub struct SourceOptions {
     pub jmx: Option<JmxOptions>,
     /// Whether to switch on the JVM's log through `VM.log`.
     pub follow_log: bool,
+    pub mbeans: MBeanOptions,
 }
 
 impl SourceOptions {
@@ -73,10 +75,17 @@ pub fn active(target: &Arc<Target>, options: &SourceOptions, stop: &Stop, outbox
     let attacher = Arc::new(attacher.reading_memory(options.read_memory));
 
     let mut asking: Active = vec![(Source::Attach, Box::new(AttachSource::new(attacher.clone())))];
+    let mut groups = Vec::<Active>::new();
     if let Some(jmx) = &options.jmx {
-        asking.push((Source::Jmx, Box::new(JmxSource::local(attacher.clone(), jmx)?)));
+        let peer = Arc::new(LocalPeer::new(attacher.clone(), jmx));
+        asking.push((Source::Jmx, Box::new(JmxSource::local(peer.clone(), jmx)?)));
+        if let Some(file) = rule_file_for(target, options)? {
+            let source =
+                MBeanSource::new(file, options.mbeans.interval, Box::new(move || peer.join()), target.jvm_started);
+            groups.push(vec![(Source::MBeans, Box::new(source))]);
+        }
     }
-    let mut groups = vec![asking];
+    groups.push(asking);
     if options.follow_log {
         groups.push(vec![(Source::GcLog, Box::new(GcLogSource::new(attacher)))]);
     }
@@ -86,4 +95,25 @@ pub fn active(target: &Arc<Target>, options: &SourceOptions, stop: &Stop, outbox
         outbox.send((*source, Report::down(off.unwrap_or(Reason::Starting)))).ok();
     }
     Ok(if off.is_some() { Vec::new() } else { groups })
+}
+
+/// The first that fits.
+fn rule_file_for(target: &Target, options: &SourceOptions) -> io::Result<Option<Arc<RuleFile>>> {
+    if options.mbeans.files.is_empty() {
+        return Ok(None);
+    }
+    let command_line = target.process.read_proc("cmdline")?.trim_end_matches('\0').replace('\0', " ");
+    Ok(options.mbeans.files.iter().find(|file| file.applies_to(&command_line)).cloned())
+}
+
+/// The sources of the remote JVM that `file` names. `replaced` is set once another JVM answers in its place.
+pub fn remote(file: &Arc<RuleFile>, options: &SourceOptions, replaced: &Stop, outbox: &Outbox) -> Vec<Active> {
+    let peer = RemotePeer { file: file.clone(), java_home: options.jmx.as_ref().and_then(|jmx| jmx.java_home.clone()) };
+    let interval = options.mbeans.interval;
+    let own_figures = RemoteSource::new(peer.clone(), interval, replaced.clone());
+    let mbeans = MBeanSource::new(file.clone(), interval, Box::new(move || peer.connect()), clock::now());
+    for source in [Source::Jmx, Source::MBeans] {
+        outbox.send((source, Report::down(Reason::Starting))).ok();
+    }
+    vec![vec![(Source::Jmx, Box::new(own_figures))], vec![(Source::MBeans, Box::new(mbeans))]]
 }

@@ -113,6 +113,7 @@ impl CpuAccount {
             Effect::LoadingAgent => self.warm_up.suppress(now),
             Effect::SpentOnce(cost) => overhead.attaching = overhead.attaching.saturating_add(cost),
             Effect::Spent(cost) => overhead.polls = overhead.polls.saturating_add(cost),
+            Effect::SpentOnMBeans(cost) => overhead.mbeans = overhead.mbeans.saturating_add(cost),
             Effect::PollFinished => overhead.finished_polls += 1,
         }
     }

@@ -175,6 +175,7 @@ impl JvmState {
             pending_finalization: best!(facts, PendingFinalization, now).flatten(),
             warm_up_work: best!(facts, WarmUpWork, now).unwrap_or_default(),
             warming_up: self.cpu.warming_up().filter(|_| knows_roles),
+            mbeans: best!(facts, MBeans, now),
             polling: best!(facts, Polling, now).unwrap_or_default(),
             overhead: self.cpu.overhead(),
             advice: None,

@@ -71,6 +71,7 @@ impl Process {
             open_fds: self.count_fds().ok(),
             max_fds: self.soft_limit(|limits| limits.max_open_files).ok().flatten(),
             processors: None,
+            start_time: None,
         }
     }
 

@@ -125,6 +125,23 @@ public final class Target {
             case "misbehave":
                 Hostile.register(words[1]);
                 break;
+            case "register-shapes":
+                Shapes.register();
+                break;
+            case "register-faulty":
+                Faulty.register(Integer.parseInt(words[1]));
+                break;
+            case "faulty-calls":
+                return Faulty.calls();
+            case "mend-faulty":
+                Faulty.mend();
+                break;
+            case "register-table":
+                Shapes.registerTable(Integer.parseInt(words[1]));
+                break;
+            case "change-shapes":
+                Shapes.change();
+                break;
             case "calm":
                 Hostile.calm();
                 break;

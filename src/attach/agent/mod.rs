@@ -18,7 +18,7 @@ use std::sync::Arc;
 use clap::ValueEnum;
 
 pub use self::checks::is_usable;
-pub use self::endpoint::{Endpoint, USER};
+pub use self::endpoint::{Endpoint, Password, USER};
 use self::lease::Lease;
 pub use self::lease::release_all;
 use self::remote::Remote;

@@ -252,7 +252,9 @@ pub const METRICS: &[Metric<Snapshot>] = &[
         "process_start_time_seconds",
         &[],
         "When the JVM's process started, in seconds since the epoch.",
-        |jvm: &Snapshot, out| out.number(&[], jvm.identity.start_time),
+        |jvm: &Snapshot, out| {
+            out.number(&[], jvm.identity.process.map(|_| jvm.identity.start_time).or(jvm.process.start_time))
+        },
     ),
     Metric::new(
         Amount,

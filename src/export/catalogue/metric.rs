@@ -95,6 +95,7 @@ impl<Subject> Metric<Subject> {
                 attributes: names(attributes),
                 counts_from_watch: self.counts_from_watch,
             }),
+            is_from_rules: false,
             points: points.0,
         })
     }

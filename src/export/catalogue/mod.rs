@@ -3,6 +3,7 @@
 mod client_java;
 mod cost_of_gc;
 mod forecast;
+mod mbeans;
 mod memory;
 pub mod metric;
 mod own;
@@ -12,11 +13,12 @@ use super::family::Family;
 use crate::model::snapshot::{Daemon, Snapshot};
 
 /// The metrics of a target, under the headings of the reference page.
-pub static TARGET_METRICS: [(&str, &[Metric<Snapshot>]); 5] = [
+pub static TARGET_METRICS: [(&str, &[Metric<Snapshot>]); 6] = [
     ("GC, CPU and threads", cost_of_gc::METRICS),
     ("Memory and its limits", memory::METRICS),
     ("Forecast", forecast::METRICS),
     ("As in Prometheus client_java", client_java::METRICS),
+    ("Reading MBeans", mbeans::METRICS),
     ("Sources and overhead", own::TARGET_METRICS),
 ];
 

@@ -8,7 +8,7 @@ use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequ
 use prost::Message;
 use tokio::sync::oneshot;
 
-use super::{Resources, Temporality, count, metrics};
+use super::{Resources, Temporality, batches, count, metrics};
 use crate::clock;
 use crate::model::identity::TargetId;
 use crate::model::snapshot::Snapshot;
@@ -17,9 +17,6 @@ use crate::otlp::budget::{BUDGET_BYTES, Budget};
 use crate::otlp::partial_success::PartialSuccess;
 use crate::otlp::upstream::Upstream;
 use crate::otlp::{Destination, SharedTraffic, Signal};
-
-/// A request for so few stays well under a collector's size limit.
-const JVMS_IN_A_REQUEST: usize = 16;
 
 pub struct MetricSender {
     upstream: Arc<Upstream>,
@@ -56,15 +53,14 @@ impl MetricSender {
     async fn send(&mut self, jvms: Vec<Arc<Snapshot>>) {
         let earlier =
             std::mem::replace(&mut self.exported, jvms.iter().map(|jvm| (jvm.identity.id, jvm.clone())).collect());
-        for jvms in jvms.chunks(JVMS_IN_A_REQUEST) {
-            let wall_offset = clock::wall_offset();
-            let metrics_of = |jvm: &Arc<Snapshot>| {
-                let earlier = earlier.get(&jvm.identity.id).map(Arc::as_ref);
-                metrics::of(jvm, earlier, self.temporality, &self.resources, wall_offset)
-            };
-            let (resource_metrics, points): (Vec<_>, Vec<u64>) = jvms.iter().map(metrics_of).unzip();
-            let (request, points) =
-                (ExportMetricsServiceRequest { resource_metrics }.encode_to_vec(), points.iter().sum());
+        let wall_offset = clock::wall_offset();
+        let metrics_of = |jvm: &Arc<Snapshot>| {
+            let earlier = earlier.get(&jvm.identity.id).map(Arc::as_ref);
+            metrics::of(jvm, earlier, self.temporality, &self.resources, wall_offset)
+        };
+        for batch in batches::pack(jvms.iter().map(metrics_of)) {
+            let request = ExportMetricsServiceRequest { resource_metrics: batch.resources }.encode_to_vec();
+            let points = batch.points as u64;
             let answer = self.upstream.send(request.into()).await;
             count(
                 &self.traffic,

@@ -1,6 +1,8 @@
 //! The catalogue as OTLP metrics. The messages are built directly: the SDK's instruments can neither take a
 //! finished histogram nor start a sum at the JVM's start.
 
+use std::collections::HashMap;
+
 use opentelemetry_proto::tonic::common::v1::KeyValue;
 use opentelemetry_proto::tonic::common::v1::any_value::Value as Attribute;
 use opentelemetry_proto::tonic::metrics::v1::metric::Data;
@@ -14,33 +16,37 @@ use opentelemetry_proto::transform::common::tonic::Attributes;
 
 use super::temporality::{self, Temporality};
 use super::{Resources, attribute};
-use crate::export::catalogue;
 use crate::export::family::{Family, Kind, Name, Otlp, Point, Value};
+use crate::export::{catalogue, mbeans};
 use crate::model::histogram::BUCKETS;
 use crate::model::snapshot::Snapshot;
 use crate::model::{SECOND, seconds};
 
-/// The JVM's metrics, and how many points they have. `earlier` is the JVM as it was last exported.
+/// The JVM's metrics. `earlier` is the JVM as it was last exported.
 pub fn of(
     jvm: &Snapshot,
     earlier: Option<&Snapshot>,
     temporality: Temporality,
     resources: &Resources,
     wall_offset: i64,
-) -> (ResourceMetrics, u64) {
+) -> ResourceMetrics {
     let earlier = earlier.filter(|earlier| earlier.taken_at < jvm.taken_at);
     let wants_deltas = temporality != Temporality::Cumulative;
-    let earlier_families: Vec<Family> =
-        earlier.filter(|_| wants_deltas).into_iter().flat_map(catalogue::for_otlp).collect();
+    let earlier_families: HashMap<Name, Family> = earlier
+        .filter(|_| wants_deltas)
+        .into_iter()
+        .flat_map(families)
+        .map(|family| (family.name.clone(), family))
+        .collect();
     let time = jvm.taken_at.saturating_add_signed(wall_offset);
-    let (mut metrics, mut count) = (Vec::new(), 0);
-    for mut family in catalogue::for_otlp(jvm).chain(earlier.and_then(|earlier| recent_utilization(earlier, jvm))) {
+    let mut metrics = Vec::new();
+    for mut family in families(jvm).chain(earlier.and_then(|earlier| recent_utilization(earlier, jvm))) {
         let Some(otlp) = family.otlp.take() else { continue };
         let start = if otlp.counts_from_watch { jvm.identity.watch_start_time } else { jvm.identity.start_time };
         let mut start = ((start * SECOND as f64) as u64).min(time);
         let aggregation = temporality.of(family.kind);
         if aggregation == AggregationTemporality::Delta {
-            let before = earlier_families.iter().find(|before| before.name == family.name);
+            let before = earlier_families.get(&family.name);
             let (Some(earlier), Some(before)) = (earlier, before) else { continue };
             start = earlier.taken_at.saturating_add_signed(wall_offset);
             family.points = temporality::deltas(&before.points, family.points);
@@ -48,9 +54,8 @@ pub fn of(
         if family.points.is_empty() {
             continue;
         }
-        count += family.points.len() as u64;
         metrics.push(Metric {
-            data: Some(data(family.kind, &otlp, family.points, aggregation.into(), start, time)),
+            data: Some(data(family.kind, family.is_from_rules, &otlp, family.points, aggregation.into(), start, time)),
             name: otlp.name.into(),
             description: family.help.into(),
             unit: otlp.unit.into(),
@@ -64,7 +69,11 @@ pub fn of(
         .map(|(key, value)| opentelemetry::KeyValue::new(key.clone(), value.clone()))
         .collect::<Vec<_>>();
     let resource = Resource { attributes: Attributes::from(pairs).0, ..Resource::default() };
-    (ResourceMetrics { resource: Some(resource), scope_metrics: vec![scope], ..ResourceMetrics::default() }, count)
+    ResourceMetrics { resource: Some(resource), scope_metrics: vec![scope], ..ResourceMetrics::default() }
+}
+
+fn families(jvm: &Snapshot) -> impl Iterator<Item = Family> {
+    catalogue::for_otlp(jvm).chain(mbeans::of_jvm(jvm))
 }
 
 /// The part of its processors that the JVM has used since the last export. Prometheus has `rate()` for this.
@@ -77,24 +86,27 @@ fn recent_utilization(earlier: &Snapshot, jvm: &Snapshot) -> Option<Family> {
         name: name.into(),
         help: "The part of its processors that the JVM's process has used since the last export.".into(),
         labels: Vec::new(),
+        is_from_rules: false,
         otlp: Some(Otlp { name: name.into(), unit: "1".into(), attributes: Vec::new(), counts_from_watch: false }),
         points: vec![Point { labels: Vec::new(), value: Value::Number((used as f64 / available).min(1.0)) }],
     })
 }
 
-fn attributes(otlp: &Otlp, labels: Vec<String>) -> Vec<KeyValue> {
+fn attributes(otlp: &Otlp, labels: Vec<String>, is_from_rules: bool) -> Vec<KeyValue> {
     let conventional = |(key, value): (&Name, String)| match &**key {
         "jvm.thread.state" => attribute(key, Attribute::StringValue(value.to_lowercase())),
         "jvm.thread.daemon" => attribute(key, Attribute::BoolValue(value == "true")),
         "thread.id" => attribute(key, Attribute::IntValue(value.parse().unwrap_or_default())),
         _ => attribute(key, Attribute::StringValue(value)),
     };
-    let is_known = |(key, value): &(&Name, String)| !value.is_empty() || *key != "jvm.thread.daemon";
+    let is_known =
+        |(key, value): &(&Name, String)| !value.is_empty() || !(is_from_rules || *key == "jvm.thread.daemon");
     otlp.attributes.iter().zip(labels).filter(is_known).map(conventional).collect()
 }
 
 fn data(
     kind: Kind,
+    is_from_rules: bool,
     otlp: &Otlp,
     points: Vec<Point>,
     aggregation_temporality: i32,
@@ -103,10 +115,10 @@ fn data(
 ) -> Data {
     let (mut numbers, mut histograms) = (Vec::new(), Vec::new());
     for Point { labels, value } in points {
-        let attributes = attributes(otlp, labels);
+        let attributes = attributes(otlp, labels, is_from_rules);
         match value {
             Value::Number(number) => numbers.push(NumberDataPoint {
-                value: Some(if otlp.unit == "s" || kind == Kind::Gauge {
+                value: Some(if is_from_rules || otlp.unit == "s" || kind == Kind::Gauge {
                     Number::AsDouble(number)
                 } else {
                     Number::AsInt(number as i64)
@@ -134,6 +146,6 @@ fn data(
         Kind::Counter | Kind::Amount => {
             Data::Sum(Sum { data_points: numbers, aggregation_temporality, is_monotonic: kind == Kind::Counter })
         }
-        Kind::Gauge | Kind::Info | Kind::Summary => Data::Gauge(Gauge { data_points: numbers }),
+        Kind::Gauge | Kind::Untyped | Kind::Info | Kind::Summary => Data::Gauge(Gauge { data_points: numbers }),
     }
 }

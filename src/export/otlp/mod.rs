@@ -1,5 +1,6 @@
 //! jvmtap's own spans and metrics, under each JVM's own resource.
 
+mod batches;
 mod exporter_events;
 mod metric_sender;
 mod metrics;

@@ -24,7 +24,8 @@ impl Resources {
         let identity = &jvm.identity;
         let runtime =
             jvm.runtime.as_ref().map(|runtime| KeyValue::new("process.runtime.version", runtime.version.clone()));
-        let instance = format!("{}-{}-{}", self.host, identity.pid().unwrap_or_default(), identity.start_time as u64);
+        let place = identity.pid().map_or_else(|| identity.name.to_string(), |pid| format!("{}-{pid}", self.host));
+        let instance = format!("{place}-{}", identity.start_time as u64);
         let pod = identity.pod.get().into_iter().flat_map(|pod| {
             [
                 ("k8s.namespace.name", &pod.namespace),

@@ -11,8 +11,10 @@ use super::session::{Session, Transport};
 use super::stacks::StackSampler;
 use crate::attach::Attacher;
 use crate::attach::agent::{self, Agent, Endpoint};
+use crate::attach::preflight::{self, Step};
 use crate::clock;
-use crate::problem::{Class, Problem};
+use crate::problem::{Class, Problem, Reason};
+use crate::target::Target;
 
 /// Dropping it stops a locked agent that no other jvmtap uses, and with that its sessions.
 pub struct LocalPeer {
@@ -20,34 +22,61 @@ pub struct LocalPeer {
     java_home: Option<PathBuf>,
     agent: Agent,
     last_endpoint: Mutex<Option<Endpoint>>,
+    /// How the last try to connect went.
+    outcome: Mutex<Result<Endpoint, Problem>>,
 }
 
 impl LocalPeer {
     pub fn new(attacher: Arc<Attacher>, options: &JmxOptions) -> Self {
         let agent = Agent::new(attacher.clone(), options.agent);
-        Self { attacher, java_home: options.java_home.clone(), agent, last_endpoint: Mutex::default() }
+        let outcome = Mutex::new(Err(Reason::Starting.into()));
+        Self { attacher, java_home: options.java_home.clone(), agent, last_endpoint: Mutex::default(), outcome }
     }
-}
 
-impl Peer for LocalPeer {
-    /// Connects to the JVM's management agent, and starts one if need be.
-    fn connect(&self, address: Option<String>) -> Result<Session, Problem> {
+    pub fn target(&self) -> &Target {
+        &self.attacher.target
+    }
+
+    /// A further session with the agent that [`Peer::connect`] has found. It starts none, and fails as that did.
+    pub fn join(&self) -> Result<Session, Problem> {
+        let endpoint = self.outcome.lock().clone()?;
+        if self.target().is_stopped() == Some(true) {
+            return Err(Reason::Stopped.into());
+        }
+        preflight::check_limits(self.target(), Step::Connect)?;
+        self.log_in(Bridge::get(self.java_home.as_deref())?, &endpoint)
+    }
+
+    fn log_in(&self, bridge: &'static Bridge, endpoint: &Endpoint) -> Result<Session, Problem> {
+        let transport = LocalTransport { bridge, attacher: self.attacher.clone() };
+        Session::log_in(Box::new(transport), clock::monotonic(), endpoint)
+    }
+
+    fn find_and_log_in(&self, address: Option<String>) -> Result<(Session, Endpoint), Problem> {
         // The JVM is not signalled, and no agent is started, before it is certain that jvmtap can use one.
         let prepare = || {
             agent::is_usable(&self.attacher.target)?;
             self.attacher.may_disturb()?;
             Bridge::get(self.java_home.as_deref())
         };
-        let bridge = prepare().inspect_err(|problem| self.explain_unused(problem))?;
+        let bridge = prepare().inspect_err(|problem| self.attacher.explain_unused(problem))?;
         let known = self.last_endpoint.lock().take().filter(|last| Some(&last.address) == address.as_ref());
         let endpoint = known.map_or_else(|| self.agent.endpoint(), Ok)?;
-        let transport = LocalTransport { bridge, attacher: self.attacher.clone() };
-        let session = Session::log_in(Box::new(transport), clock::monotonic(), &endpoint);
+        let session = self.log_in(bridge, &endpoint);
         if session.as_ref().is_err_and(|problem| problem.reason.class() == Class::Final) {
             self.agent.release();
         }
-        *self.last_endpoint.lock() = Some(endpoint);
-        session
+        *self.last_endpoint.lock() = Some(endpoint.clone());
+        Ok((session?, endpoint))
+    }
+}
+
+impl Peer for Arc<LocalPeer> {
+    /// Connects to the JVM's management agent, and starts one if need be.
+    fn connect(&self, address: Option<String>) -> Result<Session, Problem> {
+        let connected = self.find_and_log_in(address);
+        *self.outcome.lock() = connected.as_ref().map(|(_, endpoint)| endpoint.clone()).map_err(Clone::clone);
+        connected.map(|(session, _)| session)
     }
 
     fn is_stopped(&self) -> bool {

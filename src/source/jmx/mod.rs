@@ -3,11 +3,13 @@
 mod beans;
 mod budget;
 mod local;
+mod mbeans;
 mod notifications;
 mod own_pauses;
 mod peer;
 mod poller;
 mod recording_reader;
+mod remote;
 mod runtime;
 mod session;
 mod stacks;
@@ -16,9 +18,11 @@ mod tests;
 mod threads;
 
 pub use self::local::LocalPeer;
+pub use self::mbeans::{MBeanOptions, MBeanSource, RuleFile, RuleFileSetting};
 pub use self::peer::{JmxOptions, Peer};
 pub use self::poller::JmxSource;
 pub use self::recording_reader::RecordingReader;
+pub use self::remote::{RemotePeer, RemoteSource};
 pub use self::runtime::JavaHome;
 pub use self::session::Session;
 pub use self::stacks::StackSampler;

@@ -11,10 +11,9 @@ use super::budget::{NotificationBudget, PollBudget};
 use super::local::LocalPeer;
 use super::notifications::Subscription;
 use super::peer::{JmxOptions, Peer};
-use super::session::Session;
+use super::session::{LONGEST_IDLE, Session};
 use super::stacks::StackSampler;
 use super::threads::{self, ThreadReader};
-use crate::attach::Attacher;
 use crate::clock::{self, SharedClock};
 use crate::model::fact::{Effect, Fact, Polling, Report, Topic};
 use crate::model::needs::Needs;
@@ -27,8 +26,6 @@ use crate::target::tasks::Tasks;
 
 /// How long a poll's facts outlast the time of the next poll, which may be slow or be put off.
 const GRACE: Nanos = 60 * SECOND;
-/// A session that has been idle for longer is replaced. The target drops it after two minutes.
-const LONGEST_IDLE: Nanos = 100 * SECOND;
 const STACK_PACE: Nanos = SECOND;
 /// The least time between reads of the collectors' totals outside polls.
 const TOTALS_PACE: Nanos = 1500 * MILLISECOND;
@@ -71,9 +68,9 @@ pub struct JmxSource {
 }
 
 impl JmxSource {
-    pub fn local(attacher: Arc<Attacher>, options: &JmxOptions) -> io::Result<Self> {
-        let tasks = Tasks::open(&attacher.target.process)?;
-        Ok(Self::new(Box::new(LocalPeer::new(attacher, options)), tasks, clock::monotonic(), options))
+    pub fn local(peer: Arc<LocalPeer>, options: &JmxOptions) -> io::Result<Self> {
+        let tasks = Tasks::open(&peer.target().process)?;
+        Ok(Self::new(Box::new(peer), tasks, clock::monotonic(), options))
     }
 
     pub fn new(peer: Box<dyn Peer>, tasks: Tasks, clock: SharedClock, options: &JmxOptions) -> Self {

@@ -7,10 +7,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use crate::attach::agent::{Endpoint, USER};
+use crate::attach::agent::{Endpoint, Password, USER};
 use crate::clock::{self, SharedClock};
-use crate::model::{MILLISECOND, Nanos};
+use crate::model::{MILLISECOND, Nanos, SECOND};
 use crate::problem::{Problem, Reason};
+use crate::rule_file::Record;
+
+/// A session that has been idle for longer is replaced. The target drops it after two minutes.
+pub const LONGEST_IDLE: Nanos = 100 * SECOND;
 
 /// Carries a request of lines to the bridge, and its JSON reply back.
 pub trait Transport: Send {
@@ -31,6 +35,8 @@ impl From<Failure> for Problem {
     fn from(Failure { kind, message }: Failure) -> Self {
         let reason = match kind.as_str() {
             "refused" => Reason::Refused,
+            "login" => Reason::LoginRefused,
+            "tls" => Reason::TlsFailed,
             "hung" => Reason::Unreachable,
             "lost" => Reason::ConnectionLost,
             "reply" => Reason::UnusableReply,
@@ -39,6 +45,13 @@ impl From<Failure> for Problem {
             _ => Reason::Unexpected,
         };
         reason.because(message)
+    }
+}
+
+pub fn parse_reply<T: DeserializeOwned>(reply: &str) -> Result<T, Problem> {
+    match serde_json::from_str::<Result<T, Failure>>(reply) {
+        Ok(outcome) => Ok(outcome?),
+        Err(error) => Err(Reason::UnusableReply.because(error)),
     }
 }
 
@@ -63,22 +76,34 @@ impl Session {
     }
 
     pub fn log_in(transport: Box<dyn Transport>, clock: SharedClock, endpoint: &Endpoint) -> Result<Self, Problem> {
+        let login = |password: &Password| Record::default().with("user", USER).with("password", password.expose());
+        Self::log_in_with(
+            transport,
+            clock,
+            &endpoint.address,
+            &endpoint.password.as_ref().map(login).unwrap_or_default(),
+        )
+    }
+
+    /// Without a host among the `settings`, the sockets go to loopback.
+    pub fn log_in_with(
+        transport: Box<dyn Transport>,
+        clock: SharedClock,
+        address: &str,
+        settings: &Record,
+    ) -> Result<Self, Problem> {
         static NEXT_KEY: AtomicU64 = AtomicU64::new(0);
         let session = Self {
             transport,
             key: NEXT_KEY.fetch_add(1, Ordering::Relaxed),
-            address: endpoint.address.clone(),
+            address: address.to_owned(),
             answers: Cell::new(true),
             last_call: Cell::new(clock.now()),
             paid_until: Cell::new(0),
             waited: Cell::new(0),
             clock,
         };
-        let mut request = vec!["open", &endpoint.address];
-        if let Some(password) = &endpoint.password {
-            request.extend([USER, password.expose()]);
-        }
-        session.wait_for::<IgnoredAny>(&request)?;
+        session.wait_for::<IgnoredAny>(&["open", address, settings.expose()])?;
         Ok(session)
     }
 
@@ -122,11 +147,8 @@ impl Session {
     }
 
     fn send<T: DeserializeOwned>(&self, request: &[&str]) -> Result<T, Problem> {
-        let parse = |reply: String| match serde_json::from_str::<Result<T, Failure>>(&reply) {
-            Ok(outcome) => Ok(outcome?),
-            Err(error) => Err(Reason::UnusableReply.because(error)),
-        };
-        let reply = self.transport.call(&format!("{}\n{}", self.key, request.join("\n"))).and_then(parse);
+        let reply =
+            self.transport.call(&format!("{}\n{}", self.key, request.join("\n"))).and_then(|reply| parse_reply(&reply));
         self.answers.set(reply.is_ok());
         self.last_call.set(self.now());
         reply

@@ -18,6 +18,7 @@ pub mod platform;
 mod process;
 pub mod procfs;
 mod prometheus;
+mod rule_file;
 mod sandbox;
 mod scrape;
 mod tap;
@@ -37,6 +38,7 @@ pub use jvm::{Jvm, JvmBuilder};
 pub use native::Native;
 pub use process::{Process, command, run};
 pub use prometheus::Prometheus;
+pub use rule_file::RuleFile;
 pub use sandbox::{NOBODY, Sandbox};
 pub use scrape::{GC_CPU, PROCESS_CPU, Scrape};
 pub use tap::{Tap, TapBuilder};
@@ -86,6 +88,11 @@ pub fn scratch() -> TempDir {
 /// Sets permissions whatever the umask.
 pub fn set_mode(path: &std::path::Path, mode: u32) {
     std::fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();
+}
+
+/// A port of loopback that was free a moment ago, for a program that cannot be told to choose one.
+pub fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 /// A word for `--match` that only the processes given it have on their command line.

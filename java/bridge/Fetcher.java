@@ -1,0 +1,189 @@
+package jvmtap;
+
+import java.io.IOException;
+import java.io.ObjectStreamException;
+import java.net.SocketTimeoutException;
+import java.rmi.NoSuchObjectException;
+import java.rmi.UnmarshalException;
+import java.util.HashMap;
+import java.util.Iterator;
+import java.util.List;
+import java.util.Map;
+import javax.management.InstanceNotFoundException;
+import javax.management.MBeanAttributeInfo;
+import javax.management.MBeanInfo;
+import javax.management.ObjectName;
+
+/**
+ * Fetches a bean's attributes, so that one which hangs, throws or cannot be read costs no other. A call that hangs holds a
+ * thread of the target's, so it is watched, and not made again until it has returned.
+ */
+final class Fetcher {
+    private static final int TIMEOUT_MILLIS = 3_000;
+    /** With this many calls stuck, a bean that hangs is no longer searched for the attribute at fault. */
+    private static final int MOST_STUCK_TO_SEARCH = 8;
+    /** With this many, nothing is fetched. */
+    static final int MOST_STUCK = 16;
+
+    /** The calls that have not returned, by their bean and attribute. They outlast a change of the rules. */
+    private final Map<List<Object>, Jrmp.Unanswered> stuck = new HashMap<>();
+    /** The failures since this was last reset, and the first one's description. */
+    int failures;
+    String firstFailure;
+
+    int stuckCalls() {
+        return stuck.size();
+    }
+
+    void forgetReturnedCalls() throws IOException {
+        for (Iterator<Jrmp.Unanswered> calls = stuck.values().iterator(); calls.hasNext(); ) {
+            Jrmp.Unanswered call = calls.next();
+            if (!call.isStillRunning()) {
+                call.close();
+                calls.remove();
+            }
+        }
+    }
+
+    void close() throws IOException {
+        for (Jrmp.Unanswered call : stuck.values()) {
+            call.close();
+        }
+    }
+
+    /** Null if the bean cannot be described now. */
+    MBeanAttributeInfo[] describe(Connector remote, ObjectName bean) throws IOException {
+        try {
+            return Connection.expect(MBeanInfo.class, call(remote, List.of(bean), "getMBeanInfo", bean, null)).getAttributes();
+        } catch (IOException e) {
+            noteFailure(e, bean, "its description");
+            return null;
+        }
+    }
+
+    /** The values by name. An attribute that failed has none. */
+    Map<String, Object> fetch(Connector remote, Bean bean) throws IOException {
+        Map<String, Object> values = new HashMap<>();
+        List<Bean.Attribute> together = bean.inMode(Bean.Mode.TOGETHER);
+        if (together.size() > 1) {
+            fetchTogether(remote, bean, together, values);
+        } else if (together.size() == 1) {
+            fetchAlone(remote, bean, together.get(0), values);
+        }
+        for (Bean.Attribute attribute : bean.inMode(Bean.Mode.FAILED)) {
+            count(bean.name, attribute.name, "its value cannot be sent, or is of a class that is not allowed");
+        }
+        for (Bean.Attribute attribute : bean.inMode(Bean.Mode.ALONE)) {
+            if (!values.containsKey(attribute.name)) {
+                fetchAlone(remote, bean, attribute, values);
+            }
+        }
+        return values;
+    }
+
+    private void fetchTogether(Connector remote, Bean bean, List<Bean.Attribute> together, Map<String, Object> values)
+            throws IOException {
+        String[] names = together.stream().map(attribute -> attribute.name).toArray(String[]::new);
+        try {
+            values.putAll(Connection.byName(call(remote, List.of(bean.name, "*"), "getAttributes", bean.name, names, null)));
+            for (String name : names) {
+                if (!values.containsKey(name)) {
+                    count(bean.name, name, "its getter failed");
+                }
+            }
+        } catch (IOException e) {
+            if (isGone(e) || (e instanceof SocketTimeoutException && stuck.size() > MOST_STUCK_TO_SEARCH)) {
+                noteFailure(e, bean.name, "its attributes");
+            } else {
+                rethrowUnlessBeansOwn(e);
+                together.forEach(attribute -> attribute.mode = Bean.Mode.ALONE);
+            }
+        }
+    }
+
+    private void fetchAlone(Connector remote, Bean bean, Bean.Attribute attribute, Map<String, Object> values)
+            throws IOException {
+        boolean isBeanStuck = stuck.containsKey(List.of(bean.name, "*"));
+        if (isBeanStuck && !attribute.isProven && stuck.size() >= MOST_STUCK_TO_SEARCH) {
+            count(bean.name, attribute.name, "a getter of the bean's hangs");
+            return;
+        }
+        try {
+            attribute.isProven = false;
+            values.put(attribute.name, call(remote, List.of(bean.name, attribute.name), "getAttribute", bean.name, attribute.name, null));
+            attribute.isProven = true;
+            // While the call for the whole bean is stuck, another would not be made.
+            attribute.mode = isBeanStuck ? Bean.Mode.ALONE : Bean.Mode.TOGETHER;
+        } catch (IOException e) {
+            String constant = e instanceof Reply.NotAllowed ? ((Reply.NotAllowed) e).enumName() : null;
+            if (constant != null) {
+                values.put(attribute.name, constant);
+                attribute.mode = Bean.Mode.ALONE;
+                return;
+            }
+            noteFailure(e, bean.name, attribute.name);
+            boolean isUnreadable = e instanceof UnmarshalException || e instanceof ObjectStreamException;
+            attribute.mode = isUnreadable ? Bean.Mode.FAILED : Bean.Mode.ALONE;
+        }
+    }
+
+    private Object call(Connector remote, List<Object> subject, String method, Object... arguments) throws IOException {
+        if (stuck.containsKey(subject) || stuck.size() >= MOST_STUCK) {
+            throw new SocketTimeoutException("an earlier call has not returned");
+        }
+        try {
+            return remote.callWithin(TIMEOUT_MILLIS, method, arguments);
+        } catch (Jrmp.Unanswered call) {
+            stuck.put(subject, call);
+            checkAnswers(remote);
+            throw new SocketTimeoutException("it did not return within " + TIMEOUT_MILLIS / 1000 + " s");
+        } catch (RuntimeException e) {
+            throw new UnmarshalException("the reply cannot be read", e);
+        }
+    }
+
+    /** Fails the reading if it is the whole JVM that hangs. */
+    private static void checkAnswers(Connector remote) throws JvmHangs {
+        try {
+            remote.call("getMBeanCount", (Object) null);
+        } catch (IOException e) {
+            throw new JvmHangs(e);
+        }
+    }
+
+    private static final class JvmHangs extends IOException {
+        private static final long serialVersionUID = 1;
+
+        JvmHangs(IOException cause) {
+            super(cause);
+        }
+    }
+
+    /** Counts a failure that is the bean's own, and throws one that is the connection's. */
+    private void noteFailure(IOException failure, ObjectName bean, String part) throws IOException {
+        rethrowUnlessBeansOwn(failure);
+        if (!isGone(failure)) {
+            count(bean, part, Failure.describe(failure).get("message"));
+        }
+    }
+
+    private static void rethrowUnlessBeansOwn(IOException failure) throws IOException {
+        Throwable cause = failure.getCause();
+        boolean isThrownByBean = failure instanceof Jrmp.Thrown
+                && !(cause instanceof NoSuchObjectException || cause instanceof java.rmi.ServerError);
+        boolean isUnreadable = failure instanceof UnmarshalException || failure instanceof ObjectStreamException;
+        if (!isThrownByBean && !isUnreadable && !(failure instanceof SocketTimeoutException)) {
+            throw failure;
+        }
+    }
+
+    private static boolean isGone(IOException failure) {
+        return failure.getCause() instanceof InstanceNotFoundException;
+    }
+
+    void count(ObjectName bean, String part, String reason) {
+        if (failures++ == 0) {
+            firstFailure = part + " of " + bean + ": " + reason;
+        }
+    }
+}

@@ -1,0 +1,222 @@
+package jvmtap;
+
+import java.io.BufferedInputStream;
+import java.io.BufferedOutputStream;
+import java.io.Closeable;
+import java.io.DataInputStream;
+import java.io.DataOutputStream;
+import java.io.IOException;
+import java.io.ObjectOutputStream;
+import java.io.OutputStream;
+import java.net.Socket;
+import java.net.SocketTimeoutException;
+import java.rmi.UnmarshalException;
+import java.rmi.server.UID;
+
+/**
+ * RMI's wire protocol, over one socket at a time. The JDK's client cannot be used: it dials whatever host a stub
+ * advertises, shares sockets between JVMs that advertise the same, and forgets a call that has timed out. Here one thread
+ * of the target serves one socket, so its cost can be read and a call that hangs can be watched.
+ */
+final class Jrmp implements Closeable {
+    private static final byte[] HELLO = {'J', 'R', 'M', 'I', 0, 2, 0x4b};
+    private static final int PROTOCOL_ACK = 0x4e;
+    private static final int CALL = 0x50;
+    private static final int RETURN = 0x51;
+    private static final int DGC_ACK = 0x54;
+    private static final int EXCEPTIONAL_RETURN = 2;
+
+    private final Route route;
+    private final int port;
+    private final boolean withTls;
+    private Socket socket;
+    private DataInputStream in;
+    private DataOutputStream out;
+    private UID lastReturn;
+
+    /** A remote method: its number in the old protocol or -1, its hash, and whether it returns anything. */
+    static final class Operation {
+        final int number;
+        final long hash;
+        final boolean returnsValue;
+        final Class<?>[] parameters;
+
+        Operation(int number, long hash, boolean returnsValue, Class<?>... parameters) {
+            this.number = number;
+            this.hash = hash;
+            this.returnsValue = returnsValue;
+            this.parameters = parameters;
+        }
+    }
+
+    /** The target threw the cause. */
+    static final class Thrown extends IOException {
+        private static final long serialVersionUID = 1;
+
+        Thrown(Throwable cause) {
+            super(cause);
+        }
+    }
+
+    /** A call has had no answer in time. Its socket is still open, and whoever catches this must close it. */
+    static final class Unanswered extends SocketTimeoutException {
+        private static final long serialVersionUID = 1;
+
+        private final transient Socket socket;
+
+        Unanswered(Socket socket) {
+            super("no answer in time");
+            this.socket = socket;
+        }
+
+        /** Whether the target's thread is still in the call. */
+        boolean isStillRunning() {
+            try {
+                socket.setSoTimeout(1);
+                socket.getInputStream().read();
+                return false;
+            } catch (IOException e) {
+                return e instanceof SocketTimeoutException;
+            }
+        }
+
+        void close() throws IOException {
+            socket.close();
+        }
+    }
+
+    /** RMI writes a code base after each class. */
+    private static final class Arguments extends ObjectOutputStream {
+        Arguments(OutputStream out) throws IOException {
+            super(out);
+        }
+
+        @Override
+        protected void annotateClass(Class<?> type) throws IOException {
+            writeObject(null);
+        }
+    }
+
+    Jrmp(Route route, int port, boolean withTls) {
+        this.route = route;
+        this.port = port;
+        this.withTls = withTls;
+    }
+
+    /** After a failure that leaves the socket unusable, the next call opens another. */
+    Object call(byte[] objectId, Operation operation, int timeoutMillis, Object... arguments) throws IOException {
+        boolean isUsable = false;
+        try {
+            if (socket == null) {
+                connect();
+            }
+            socket.setSoTimeout(timeoutMillis);
+            send(objectId, operation, arguments);
+            Reply reply = awaitReply();
+            boolean isException = reply.readByte() == EXCEPTIONAL_RETURN;
+            lastReturn = UID.read(reply);
+            Object value = isException || operation.returnsValue ? reply.readValue() : null;
+            // The target closes the socket if it could not read the call.
+            isUsable = !(value instanceof java.rmi.RemoteException);
+            if (isException) {
+                throw value instanceof Throwable ? new Thrown((Throwable) value) : new UnmarshalException("no exception");
+            }
+            return value;
+        } catch (Reply.NotAllowed e) {
+            isUsable = true;
+            throw e;
+        } finally {
+            if (!isUsable) {
+                close();
+            }
+        }
+    }
+
+    /** Calls a method that returns a remote object. */
+    Stub callForStub(byte[] objectId, Operation operation, Object... arguments) throws IOException {
+        try {
+            call(objectId, operation, Route.TIMEOUT_MILLIS, arguments);
+        } catch (Reply.NotAllowed stub) {
+            return new Stub(stub.bytes);
+        }
+        throw new UnmarshalException("the reply is no RMI stub");
+    }
+
+    /** The target keeps a remote object that it has returned until the return is acknowledged. */
+    UID lastReturn() {
+        return lastReturn;
+    }
+
+    void acknowledge(UID returned) throws IOException {
+        out.writeByte(DGC_ACK);
+        returned.write(out);
+        out.flush();
+    }
+
+    @Override
+    public void close() throws IOException {
+        Socket open = socket;
+        socket = null;
+        if (open != null) {
+            open.close();
+        }
+    }
+
+    private void connect() throws IOException {
+        socket = route.open(port, withTls);
+        in = new DataInputStream(new BufferedInputStream(socket.getInputStream()));
+        out = new DataOutputStream(new BufferedOutputStream(socket.getOutputStream()));
+        out.write(HELLO);
+        out.flush();
+        if (in.readUnsignedByte() != PROTOCOL_ACK) {
+            throw new NotRmi();
+        }
+        // Each side names the client's address. The target needs none, since it never calls back.
+        in.readUTF();
+        in.readInt();
+        out.writeUTF("");
+        out.writeInt(0);
+    }
+
+    /** The port answers, but not in RMI's protocol. */
+    static final class NotRmi extends IOException {
+        private static final long serialVersionUID = 1;
+
+        NotRmi() {
+            super("the port does not speak plain RMI");
+        }
+    }
+
+    private void send(byte[] objectId, Operation operation, Object[] arguments) throws IOException {
+        out.writeByte(CALL);
+        ObjectOutputStream objects = new Arguments(out);
+        objects.write(objectId);
+        objects.writeInt(operation.number);
+        objects.writeLong(operation.hash);
+        for (int i = 0; i < arguments.length; i++) {
+            if (operation.parameters[i] == long.class) {
+                objects.writeLong((Long) arguments[i]);
+            } else if (operation.parameters[i] == int.class) {
+                objects.writeInt((Integer) arguments[i]);
+            } else {
+                objects.writeObject(arguments[i]);
+            }
+        }
+        objects.flush();
+    }
+
+    private Reply awaitReply() throws IOException {
+        int kind;
+        try {
+            kind = in.readUnsignedByte();
+        } catch (SocketTimeoutException e) {
+            Unanswered unanswered = new Unanswered(socket);
+            socket = null;
+            throw unanswered;
+        }
+        if (kind != RETURN) {
+            throw new UnmarshalException("the reply is no RMI return");
+        }
+        return Reply.from(in);
+    }
+}

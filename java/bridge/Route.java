@@ -1,0 +1,106 @@
+package jvmtap;
+
+import java.io.File;
+import java.io.FileInputStream;
+import java.io.IOException;
+import java.io.InputStream;
+import java.net.InetSocketAddress;
+import java.net.Proxy;
+import java.net.Socket;
+import java.security.GeneralSecurityException;
+import java.security.KeyStore;
+import java.util.Map;
+import javax.net.ssl.KeyManager;
+import javax.net.ssl.KeyManagerFactory;
+import javax.net.ssl.SSLContext;
+import javax.net.ssl.SSLSocket;
+import javax.net.ssl.TrustManagerFactory;
+
+/** Makes the sockets to one JVM. They go to the host that jvmtap chose, whatever host the JVM advertises. */
+final class Route {
+    static final int TIMEOUT_MILLIS = 10_000;
+
+    final boolean wantsTls;
+    private final String host;
+    private final Map<String, String> settings;
+    private SSLContext tls;
+
+    /** A key store or trust store cannot be used. */
+    static final class BadStore extends IOException {
+        private static final long serialVersionUID = 1;
+
+        BadStore(String file, Exception cause) {
+            super(file + ": " + cause.getMessage());
+        }
+    }
+
+    /** Without settings, it is plain and leads to loopback. */
+    Route(Map<String, String> settings) {
+        this.settings = settings;
+        host = settings.getOrDefault("host", "127.0.0.1");
+        wantsTls = settings.containsKey("tls");
+    }
+
+    Socket open(int port, boolean withTls) throws IOException {
+        Socket socket = new Socket(Proxy.NO_PROXY);
+        try {
+            socket.setSoTimeout(TIMEOUT_MILLIS);
+            socket.setTcpNoDelay(true);
+            socket.setKeepAlive(true);
+            socket.connect(new InetSocketAddress(host, port), TIMEOUT_MILLIS);
+            return withTls ? secure(socket, port) : socket;
+        } catch (IOException | RuntimeException e) {
+            socket.close();
+            throw e;
+        }
+    }
+
+    private Socket secure(Socket plain, int port) throws IOException {
+        if (tls == null) {
+            tls = context();
+        }
+        SSLSocket socket = (SSLSocket) tls.getSocketFactory().createSocket(plain, host, port, true);
+        if (settings.containsKey("protocols")) {
+            socket.setEnabledProtocols(settings.get("protocols").split("\\s*,\\s*"));
+        }
+        if (settings.containsKey("ciphers")) {
+            socket.setEnabledCipherSuites(settings.get("ciphers").split("\\s*,\\s*"));
+        }
+        socket.startHandshake();
+        return socket;
+    }
+
+    private SSLContext context() throws IOException {
+        try {
+            KeyManager[] keys = null;
+            if (settings.containsKey("keyStore")) {
+                KeyManagerFactory factory = KeyManagerFactory.getInstance(KeyManagerFactory.getDefaultAlgorithm());
+                factory.init(store("keyStore"), password("keyStore"));
+                keys = factory.getKeyManagers();
+            }
+            TrustManagerFactory trust = TrustManagerFactory.getInstance(TrustManagerFactory.getDefaultAlgorithm());
+            trust.init(settings.containsKey("trustStore") ? store("trustStore") : null);
+            SSLContext context = SSLContext.getInstance("TLS");
+            context.init(keys, trust.getTrustManagers(), null);
+            return context;
+        } catch (GeneralSecurityException e) {
+            throw new BadStore(settings.getOrDefault("keyStore", "the TLS settings"), e);
+        }
+    }
+
+    private KeyStore store(String kind) throws BadStore {
+        String file = settings.get(kind);
+        try (InputStream in = new FileInputStream(new File(file))) {
+            KeyStore store = KeyStore.getInstance(settings.getOrDefault(kind + ".type", KeyStore.getDefaultType()));
+            store.load(in, password(kind));
+            return store;
+        } catch (IOException | GeneralSecurityException e) {
+            throw new BadStore(file, e);
+        }
+    }
+
+    private char[] password(String kind) {
+        String password = settings.get(kind + ".password");
+        return password == null ? null : password.toCharArray();
+    }
+}

@@ -1,0 +1,120 @@
+package jvmtap;
+
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.regex.PatternSyntaxException;
+import javax.management.MalformedObjectNameException;
+import javax.management.ObjectName;
+
+/** A rule file: which beans and attributes to read, and the rules for them. The Rust side has parsed it into records. */
+final class RuleSet {
+    /** A line number and a message for each record that is not valid. */
+    final List<List<Object>> errors = new ArrayList<>();
+    /** Null stands for every bean. */
+    final List<ObjectName> included = new ArrayList<>();
+    final List<Rule> rules = new ArrayList<>();
+    private final List<ObjectName> excluded = new ArrayList<>();
+    private final Map<ObjectName, Set<String>> includedAttributes = new HashMap<>();
+    private final Map<ObjectName, Set<String>> excludedAttributes = new HashMap<>();
+    private final List<Customizer> customizers = new ArrayList<>();
+
+    /** One of "metricCustomizers". */
+    static final class Customizer {
+        static final Customizer NONE = new Customizer(null);
+
+        final List<String> attributesAsLabels = new ArrayList<>();
+        /** Each has a name, a value and perhaps a description. */
+        final List<Map<String, String>> extraMetrics = new ArrayList<>();
+        private final String domain;
+        private final Map<String, String> keys = new HashMap<>();
+
+        private Customizer(String domain) {
+            this.domain = domain;
+        }
+    }
+
+    RuleSet(List<Map<String, String>> records) {
+        for (Map<String, String> record : records) {
+            try {
+                add(record);
+            } catch (PatternSyntaxException e) {
+                errors.add(List.of(Integer.valueOf(record.get("line")), "the pattern is not valid: " + e.getDescription()));
+            } catch (MalformedObjectNameException e) {
+                errors.add(List.of(Integer.valueOf(record.get("line")), record.get("bean") + " is no object name: " + e.getMessage()));
+            } catch (IllegalArgumentException e) {
+                errors.add(List.of(Integer.valueOf(record.get("line")), e.getMessage()));
+            }
+        }
+    }
+
+    private void add(Map<String, String> record) throws MalformedObjectNameException {
+        ObjectName bean = record.containsKey("bean") ? new ObjectName(record.get("bean")) : null;
+        Customizer last = customizers.isEmpty() ? null : customizers.get(customizers.size() - 1);
+        switch (record.get("kind")) {
+            case "rule":
+                rules.add(new Rule(record));
+                break;
+            case "include":
+                included.add(bean);
+                break;
+            case "exclude":
+                excluded.add(bean);
+                break;
+            case "include attribute":
+                includedAttributes.computeIfAbsent(bean, name -> new HashSet<>()).add(record.get("name"));
+                break;
+            case "exclude attribute":
+                excludedAttributes.computeIfAbsent(bean, name -> new HashSet<>()).add(record.get("name"));
+                break;
+            case "customizer":
+                customizers.add(new Customizer(record.get("domain")));
+                break;
+            case "customizer key":
+                last.keys.put(record.get("name"), record.get("value"));
+                break;
+            case "attribute as label":
+                last.attributesAsLabels.add(record.get("name"));
+                break;
+            case "extra metric":
+                last.extraMetrics.add(record);
+                break;
+            default:
+                throw new IllegalStateException(record.get("kind"));
+        }
+    }
+
+    boolean excludes(ObjectName bean) {
+        return excluded.stream().anyMatch(pattern -> pattern.apply(bean));
+    }
+
+    /** The filters on attributes name each bean in full. */
+    boolean allows(ObjectName bean, String attribute) {
+        return !excludedAttributes.getOrDefault(bean, Set.of()).contains(attribute)
+                && (includedAttributes.isEmpty() || includedAttributes.getOrDefault(bean, Set.of()).contains(attribute));
+    }
+
+    Customizer customizerOf(ObjectName bean) {
+        for (Customizer customizer : customizers) {
+            if (customizer.domain.equals(bean.getDomain())
+                    && bean.getKeyPropertyList().entrySet().containsAll(customizer.keys.entrySet())) {
+                return customizer;
+            }
+        }
+        return Customizer.NONE;
+    }
+
+    /** The rules that might match a text that begins with `start`. */
+    static List<Rule> candidates(List<Rule> rules, String start) {
+        List<Rule> candidates = new ArrayList<>();
+        for (Rule rule : rules) {
+            if (rule.pattern == null || rule.pattern.couldMatchAfter(start)) {
+                candidates.add(rule);
+            }
+        }
+        return candidates;
+    }
+}

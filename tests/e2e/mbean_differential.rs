@@ -1,0 +1,167 @@
+//! jvmtap beside jmx_exporter's own agent, with the same rules on the same JVM.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::net::TcpStream;
+use std::time::Instant;
+
+use crate::support::{
+    DEADLINE, Jdk, Jvm, Process, RuleFile, Scrape, Tap, command, free_port, get, needs, run, scratch, wait_until,
+};
+
+/// The beginnings of the names that each tool has of its own.
+const NOT_FROM_RULES: [&str; 4] = ["jvm_", "jvmtap_", "jmx_", "process_"];
+
+/// jmx_exporter's agent, with a rule file.
+struct Peer {
+    rules: RuleFile,
+    port: u16,
+    flag: String,
+}
+
+/// Values by type, name and labels.
+type Samples = BTreeMap<String, f64>;
+
+impl Peer {
+    fn new(rules: &str) -> Option<Self> {
+        let (jar, rules, port) = (needs::library("jmx-exporter.jar")?, RuleFile::new(rules), free_port());
+        Some(Self { flag: format!("-javaagent:{}=127.0.0.1:{port}:{}", jar.display(), rules.path), rules, port })
+    }
+
+    fn samples(&self) -> Samples {
+        let response = get(&format!("http://127.0.0.1:{}/metrics", self.port), &[]);
+        let (status, text) = (response.status(), String::from_utf8(response.into_body()).unwrap());
+        assert_eq!(status, 200, "{text}");
+        samples(&text)
+    }
+
+    fn tap(&self, pid: u32) -> Tap {
+        let tap = Tap::builder().brisk().set("--pid", &pid.to_string()).set("--jmx-interval", "1m");
+        tap.set("--mbean-rules", &self.rules.path).set("--mbean-interval", "500ms").start()
+    }
+
+    /// Waits until jvmtap agrees with the agent's scrapes before and after it, and returns the number of series.
+    #[track_caller]
+    fn assert_agrees(&self, tap: &mut Tap) -> usize {
+        let start = Instant::now();
+        loop {
+            let before = self.samples();
+            wait_for_readings(tap);
+            let (ours, after) = (samples(&text(tap)), self.samples());
+            let keys: BTreeSet<&String> = before.keys().chain(ours.keys()).collect();
+            let bits = |samples: &Samples, key: &str| samples.get(key).map(|value| value.to_bits());
+            let differs = |key: &&String| {
+                let (is_there, stands_still) = (before.contains_key(*key), bits(&before, key) == bits(&after, key));
+                let is_lasting = is_there == after.contains_key(*key);
+                is_lasting && (ours.contains_key(*key) != is_there || (stands_still && bits(&ours, key) != bits(&after, key)))
+            };
+            let describe = |key: &String| format!("{key}: agent {:?}, jvmtap {:?}", before.get(key), ours.get(key));
+            let differences: Vec<String> = keys.into_iter().filter(differs).map(describe).collect();
+            if differences.is_empty() {
+                println!("{} series agree", ours.len());
+                return ours.len();
+            }
+            let shown = differences[..differences.len().min(40)].join("\n");
+            println!("{} differences:\n{shown}", differences.len());
+            assert!(start.elapsed() < DEADLINE / 2, "the differences stay");
+        }
+    }
+}
+
+fn text(tap: &Tap) -> String {
+    String::from_utf8(tap.get("/metrics", &[]).into_body()).unwrap()
+}
+
+/// Waits for a reading that began after the call. Rules can make names like a counter's of values that fall.
+fn wait_for_readings(tap: &mut Tap) {
+    let mut durations = BTreeSet::new();
+    tap.wait_through_reset("two more readings", |scrape| {
+        durations.extend(scrape.find("jmx_scrape_duration_seconds").map(f64::to_bits));
+        durations.len() > 2
+    });
+}
+
+fn samples(text: &str) -> Samples {
+    let types: BTreeMap<&str, &str> = text.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split_once(' ')).collect();
+    let from_rules = |name: &str| !NOT_FROM_RULES.iter().any(|start| name.starts_with(start));
+    let mut samples = Samples::new();
+    for (mut series, value) in Scrape::parse(text).samples.into_iter().filter(|(series, _)| from_rules(&series.name)) {
+        if series.labels.remove("jvm").is_some() {
+            series.labels.remove("pid");
+            if let Some(own) = series.labels.remove("exported_pid") {
+                series.labels.insert("pid".to_owned(), own);
+            }
+        }
+        // To Prometheus an empty label is no label.
+        series.labels.retain(|_, value| !value.is_empty());
+        samples.insert(format!("{} {} {:?}", types[&*series.name], series.name, series.labels), value);
+    }
+    samples
+}
+
+fn check_shapes(version: &str, rules: &str, least_series: usize) {
+    let (Some(jdk), Some(peer)) = (needs::jdk(version), Peer::new(rules)) else { return };
+    let mut jvm = Jvm::on(&jdk).flags(&[&peer.flag]).start();
+    jvm.send("register-shapes");
+    jvm.send("collect 1");
+    let mut tap = peer.tap(jvm.pid);
+    assert!(peer.assert_agrees(&mut tap) >= least_series);
+    jvm.send("change-shapes");
+    assert!(peer.assert_agrees(&mut tap) >= least_series);
+}
+
+#[test]
+fn every_feature_of_a_rule_on_beans_of_every_shape() {
+    check_shapes("21", include_str!("../mbean-rules/shapes.yaml"), 60);
+}
+
+#[test]
+fn the_default_format_in_lower_case_with_the_jvms_own_beans() {
+    // What these two beans give depends on the thread that asks, or on when it last did.
+    let rules = "lowercaseOutputName: true\nlowercaseOutputLabelNames: true\n\
+        blacklistObjectNames: ['java.lang:type=Threading', 'java.lang:type=OperatingSystem']";
+    check_shapes("8", rules, 200);
+}
+
+#[test]
+fn a_kafka_broker() {
+    let (Some(kafka), Some(peer)) = (needs::library("kafka"), Peer::new(include_str!("../mbean-rules/kafka.yaml"))) else {
+        return;
+    };
+    let (folder, jdk) = (scratch(), Jdk::system());
+    let class_path = format!(".:{}/*", kafka.display());
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/servers/Broker.java");
+    run(command(jdk.tool("javac")).current_dir(&folder).args(["-Xlint:all,-path", "-Werror", "-cp", &class_path, "-d", ".", source]));
+    let mut java = command(jdk.tool("java"));
+    java.current_dir(&folder).args(["-Xmx512m", "-XX:TieredStopAtLevel=1", &peer.flag, "-cp", &class_path, "Broker"]);
+    let mut broker = Process::spawn("Kafka", java.args([free_port(), free_port(), 20].map(|number| number.to_string())));
+    broker.wait_for("the broker", |process| process.stdout().contains("ready\n").then_some(()));
+    assert!(peer.assert_agrees(&mut peer.tap(broker.pid_of("java"))) > 2_000);
+}
+
+#[test]
+fn tomcat() {
+    let (Some(files), Some(peer)) = (needs::library("tomcat"), Peer::new(include_str!("../mbean-rules/tomcat.yaml"))) else {
+        return;
+    };
+    let (home, base, port) = (files.join("usr/share/tomcat10").display().to_string(), scratch(), free_port());
+    for folder in ["conf", "webapps/ROOT", "temp"] {
+        fs::create_dir_all(base.path().join(folder)).unwrap();
+    }
+    let server = format!(
+        r#"<Server port="-1"><Service name="Catalina"><Connector address="127.0.0.1" port="{port}"/>
+        <Engine name="Catalina" defaultHost="localhost"><Host name="localhost" appBase="webapps"/></Engine></Service></Server>"#
+    );
+    fs::write(base.path().join("conf/server.xml"), server).unwrap();
+    let mut java = command(Jdk::system().tool("java"));
+    java.args(["-Xmx256m", "-XX:TieredStopAtLevel=1", &peer.flag, "-cp", &format!("{home}/bin/*:{home}/lib/*")]);
+    java.args([format!("-Dcatalina.home={home}"), format!("-Dcatalina.base={}", base.path().display())]);
+    let mut tomcat = Process::spawn("Tomcat", java.args(["org.apache.catalina.startup.Bootstrap", "start"]));
+    tomcat.wait_for("its start", |process| process.stderr().contains("Server startup in").then_some(()));
+    wait_until("its port", || TcpStream::connect(("127.0.0.1", port)).is_ok());
+    assert_eq!(get(&format!("http://127.0.0.1:{port}/absent"), &[]).status(), 404);
+
+    let mut tap = peer.tap(tomcat.pid_of("java"));
+    assert!(peer.assert_agrees(&mut tap) > 200);
+    assert_eq!(Scrape::parse(&text(&tap)).value("tomcat_error_count_total"), 1.0);
+}
