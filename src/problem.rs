@@ -214,7 +214,7 @@ reasons! {
         "the rule file's `startDelaySeconds` have not passed"
         "Wait."
     RemoteUnreachable Fault "unreachable"
-        "the remote JVM cannot be reached, or does not answer"
+        "the remote JVM cannot be reached, or has closed the connection"
         "jvmtap keeps trying. Check `hostPort`, and `ssl` if the JVM uses TLS. The connector's own port must be open too: set `com.sun.management.jmxremote.rmi.port` to the registry's."
     LoginRefused Fault "login_refused"
         "the JVM refused jvmtap's login, or a call that its user may not make"

@@ -18,6 +18,7 @@ final class Bean {
             Pattern.compile("java\\.lang\\.Object|java\\.io\\.Serializable|.*(Composite|Tabular)Data.*");
     private static final Pattern NEVER_EXPORTED = Pattern.compile(
             "\\[.*|.*\\[\\]|char|java\\.lang\\.Character|javax\\.management\\.ObjectName|java\\.util\\.(\\w*(List|Map|Set)|Collection)");
+    private static final Pattern NUMBER = Pattern.compile("(?i)(java\\.lang\\.)?(byte|short|int|integer|long|float|double)");
     /** The attributes that jmx_exporter leaves out: they are large, and may hold secrets. */
     private static final Pattern LEFT_OUT = Pattern.compile(
             "java\\.lang:type=Runtime/(SystemProperties|ClassPath|BootClassPath|LibraryPath)|jdk\\.management\\.jfr:type=FlightRecorder/.*");
@@ -119,7 +120,8 @@ final class Bean {
         }
         Leaf leaf = leaf(keys, info.getName(), null);
         String place = leaf.place();
-        if (rules.stream().anyMatch(rule -> rule.couldMatch(leaf, place))) {
+        boolean isNumber = NUMBER.matcher(type).matches();
+        if (rules.stream().anyMatch(rule -> rule.couldMatch(leaf, place, isNumber))) {
             return true;
         }
         // Its items would come after its name, and a table's index after the bean's keys.

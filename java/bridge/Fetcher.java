@@ -68,15 +68,13 @@ final class Fetcher {
         if (together.size() > 1) {
             fetchTogether(remote, bean, together, values);
         } else if (together.size() == 1) {
-            fetchAlone(remote, bean, together.get(0), values);
+            together.get(0).mode = Bean.Mode.ALONE;
         }
         for (Bean.Attribute attribute : bean.inMode(Bean.Mode.FAILED)) {
             count(bean.name, attribute.name, "its value cannot be sent, or is of a class that is not allowed");
         }
         for (Bean.Attribute attribute : bean.inMode(Bean.Mode.ALONE)) {
-            if (!values.containsKey(attribute.name)) {
-                fetchAlone(remote, bean, attribute, values);
-            }
+            fetchAlone(remote, bean, attribute, values);
         }
         return values;
     }

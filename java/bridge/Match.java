@@ -12,7 +12,7 @@ final class Match {
     long id;
     /** The last reading that had the leaf. */
     long seenIn = Long.MIN_VALUE;
-    /** Whether every number or boolean gives the same series, so that it need not be matched again. */
+    /** Whether every number gives the same series, so that it need not be matched again. */
     boolean isSteady;
     private boolean hasSeries;
     private Double fixedValue;
@@ -21,14 +21,14 @@ final class Match {
 
     /** Whether `value` needs the rules again. */
     boolean isOutdatedBy(Object value) {
-        return !(isSteady && !(value instanceof String)) && !value.toString().equals(lastValue);
+        return !(isSteady && value instanceof Number) && !value.toString().equals(lastValue);
     }
 
     /** Applies the first rule that matches, and returns its series. */
     Rule.Series renew(List<Rule> rules, Leaf leaf, Object value) {
         String place = leaf.place();
         Rule.Series series = Rule.Series.NONE;
-        isSteady = !(value instanceof String);
+        isSteady = value instanceof Number;
         for (Rule rule : rules) {
             isSteady = isSteady && !rule.dependsOnValue(leaf, place);
             Rule.Series found = rule.apply(leaf, place, value.toString());

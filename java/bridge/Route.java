@@ -4,9 +4,12 @@ import java.io.File;
 import java.io.FileInputStream;
 import java.io.IOException;
 import java.io.InputStream;
+import java.net.ConnectException;
 import java.net.InetSocketAddress;
 import java.net.Proxy;
 import java.net.Socket;
+import java.net.SocketException;
+import java.net.SocketTimeoutException;
 import java.security.GeneralSecurityException;
 import java.security.KeyStore;
 import java.util.Map;
@@ -47,11 +50,20 @@ final class Route {
             socket.setSoTimeout(TIMEOUT_MILLIS);
             socket.setTcpNoDelay(true);
             socket.setKeepAlive(true);
-            socket.connect(new InetSocketAddress(host, port), TIMEOUT_MILLIS);
+            connect(socket, port);
             return withTls ? secure(socket, port) : socket;
         } catch (IOException | RuntimeException e) {
             socket.close();
             throw e;
+        }
+    }
+
+    /** On loopback, a connection that times out means a JVM that hangs. Elsewhere it is the network. */
+    private void connect(Socket socket, int port) throws IOException {
+        try {
+            socket.connect(new InetSocketAddress(host, port), TIMEOUT_MILLIS);
+        } catch (SocketTimeoutException | SocketException e) {
+            throw settings.containsKey("host") ? new ConnectException(host + ":" + port + ": " + e.getMessage()) : e;
         }
     }
 

@@ -80,9 +80,13 @@ final class Rule {
         return pattern != null && !isCached && pattern.looksAtValue && pattern.couldMatchAfter(place + nameOf(leaf) + ": ");
     }
 
-    /** Whether it might match this leaf with some text as its value. */
-    boolean couldMatch(Leaf leaf, String place) {
-        return apply(leaf, place, "0") != null || dependsOnValue(leaf, place);
+    /** Whether it might match this leaf, whose value is not known yet. */
+    boolean couldMatch(Leaf leaf, String place, boolean isNumber) {
+        if (pattern == null || pattern.match(place + nameOf(leaf) + ": " + (isCached ? CACHED_VALUE : "0")) != null) {
+            return true;
+        }
+        boolean looks = !isCached && (isNumber ? pattern.looksAtValue : pattern.looksAtText);
+        return looks && pattern.couldMatchAfter(place + nameOf(leaf) + ": ");
     }
 
     /** Null unless it matches. */

@@ -12,6 +12,7 @@ final class RulePattern {
     /** An ending that fits any number or boolean alike. */
     private static final Pattern ANY_VALUE = Pattern.compile("(\\\\?: ?)?(\\.[*+]|\\(\\.[*+]\\))?$");
     private static final Pattern REACHES_VALUE = Pattern.compile(": |:\\\\s|:[(\\[.]|\\$|\\\\[zZs]| ");
+    private static final Pattern WILDCARD_THEN_MORE = Pattern.compile("(\\.|\\\\[WD]|\\[\\^.*\\])[*+?{)]*[^*+?)]");
 
     private final Pattern whole;
     private final Pattern inner;
@@ -19,6 +20,8 @@ final class RulePattern {
     private final boolean namesDomain;
     /** Whether a number's digits can decide if it matches. */
     final boolean looksAtValue;
+    /** Whether a text can: a wildcard may reach past the name, as in "State.*RUNNING". */
+    final boolean looksAtText;
 
     /** A match has taken too many steps. */
     static final class TooSlow extends RuntimeException {
@@ -65,6 +68,7 @@ final class RulePattern {
         namesDomain = !hasBranches && plain.matches("[^<>]+<[^>].*");
         String afterBean = ANY_VALUE.matcher(plain.substring(plain.lastIndexOf('>') + 1)).replaceFirst("");
         looksAtValue = hasBranches || (!plain.contains(">") && !afterBean.isEmpty()) || REACHES_VALUE.matcher(afterBean).find();
+        looksAtText = looksAtValue || WILDCARD_THEN_MORE.matcher(afterBean).find();
     }
 
     /** The group is a digit, or a name in braces. */

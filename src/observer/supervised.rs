@@ -9,6 +9,8 @@ use crate::problem::{Class, Problem, Reason};
 const FIRST_RETRY: Nanos = 500 * MILLISECOND;
 /// The longest wait. Each try at a hung connector may leave one more of the target's threads stuck.
 const SLOWEST_RETRY: Nanos = 300 * SECOND;
+/// The longest wait for a remote JVM that cannot be reached. Trying costs it nothing, and it may be restarting.
+const SLOWEST_REDIAL: Nanos = 15 * SECOND;
 /// How long a source must work before its earlier faults are forgotten. One that fails at every other step would
 /// otherwise never back off.
 const RECOVERY_TIME: Nanos = 60 * SECOND;
@@ -81,7 +83,7 @@ impl<S: ?Sized> Supervised<S> {
             Class::Fault | Class::SafetyHold => {
                 let wait = self.back_off;
                 self.back_off = (2 * wait).min(SLOWEST_RETRY);
-                wait
+                if reason == Reason::RemoteUnreachable { wait.min(SLOWEST_REDIAL) } else { wait }
             }
             Class::Final => {
                 self.health = Health::GivenUp;

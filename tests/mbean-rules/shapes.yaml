@@ -14,6 +14,9 @@ rules:
     value: $2
     valueFactor: 10
     labels: {name: $1}
+  - pattern: 'shapes<type=Plain, name=second><>Unmatched.*17'
+    name: shapes_found_in_text
+    value: 1
   - pattern: 'shapes<type=Plain, name=first><>Level: 1$'
     name: shapes_level_is_one
   - pattern: 'shapes<type=Plain, name=first><>(Level.*)'

@@ -41,7 +41,7 @@ impl RemotePeer {
 /// The reasons for a local JVM have remedies that do not fit, and a refusal can be mended without a restart.
 fn as_remote(problem: Problem) -> Problem {
     let reason = match problem.reason {
-        Reason::ConnectionLost | Reason::Unreachable => Reason::RemoteUnreachable,
+        Reason::ConnectionLost => Reason::RemoteUnreachable,
         Reason::Refused => Reason::LoginRefused,
         other => other,
     };
