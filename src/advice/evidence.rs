@@ -58,10 +58,12 @@ pub struct Evidence {
     /// The best guess at the live data under steady load. The summary has a safe bound where that is all there is.
     pub least_live: Option<u64>,
     pub window: Window,
-    /// From just after the window's first collection to just after its last. Where collections are few, rates over the
-    /// whole window depend on where its ends fall.
-    pub between_collections: Option<Window>,
+    /// What CPU is averaged over: if it can be, from just after the window's first collection to just after its last.
+    /// Where collections are few, a mean over the whole window depends on where its ends fall.
+    pub rates: Window,
     pub is_steady: bool,
+    /// Whether live data is rising, or has just risen.
+    pub is_growing: bool,
     pub live_growth: Option<Growth>,
     /// The pool that allocated most, and its part of all pools' allocation.
     pub allocating_pool: Option<(Text, f64)>,
@@ -78,25 +80,31 @@ impl Evidence {
         let window = Window::over(entries).filter(|window| window.sum(Total::Time) >= shortest);
         let window = window.ok_or(NoForecast::TooShort)?;
 
-        let least_live = least_live(entries, jvm);
+        let (level, live_growth) = (trend::level(entries, jvm), trend::growth(&all, room_for_live_data(spaces)));
+        let is_growing = live_growth.is_some() || level.has_just_risen;
+        let is_steady = is_steady(entries);
+        let covers_most = |part: &Window| is_steady && part.sum(Total::Time) >= window.sum(Total::Time) / 2.0;
+        let rates = between_collections(entries).filter(covers_most).unwrap_or(window);
         let summary = Summary {
             watched: (window.sum(Total::Time) * SECOND as f64) as Nanos,
             collector: spaces.collector,
             max_heap_bytes: spaces.reserved,
-            live_bytes: if jvm.live_readings == 0 { jvm.live_bytes } else { least_live },
+            committed_bytes: spaces.committed(),
+            live_bytes: if jvm.live_readings == 0 || is_growing { jvm.live_bytes } else { level.bytes },
             live_is_upper_bound: jvm.live_readings == 0 || spaces.survivor.is_none(),
             allocated_bytes_per_second: window.allocation(),
-            cores: window.rate(Total::ProcessCpu),
-            gc_cores: window.rate(Total::GcCpu),
+            cores: rates.rate(Total::ProcessCpu),
+            gc_cores: rates.rate(Total::GcCpu),
         };
         Ok(Self {
             summary,
             spaces: spaces.clone(),
-            least_live,
+            least_live: level.bytes,
             window,
-            between_collections: between_collections(entries),
-            is_steady: is_steady(entries),
-            live_growth: trend::growth(&all, room_for_live_data(spaces)),
+            rates,
+            is_steady,
+            is_growing,
+            live_growth,
             allocating_pool: allocating_pool(history, jvm),
         })
     }
@@ -113,16 +121,6 @@ pub fn room_for_live_data(spaces: &Spaces) -> f64 {
         Collector::Serial | Collector::Parallel | Collector::Cms => spaces.old.max.unwrap_or(spaces.max) as f64,
         Collector::G1 | Collector::Zgc | Collector::Shenandoah => spaces.max as f64,
     }
-}
-
-/// Garbage only adds to a reading of the live data, so the least is the best. Those from before the window's first
-/// collection may be out of date, and those from before the old generation's first are only bounds.
-fn least_live(entries: &[Entry], jvm: &Snapshot) -> Option<u64> {
-    let is_current = |pair: &&[Entry]| match jvm.live_readings {
-        0 => pair[0].collections() > entries[0].collections(),
-        _ => pair[0].get(Total::LiveReadings) > 0.0,
-    };
-    entries.windows(2).filter(is_current).filter_map(|pair| pair[1].least_live).chain(jvm.live_bytes).min()
 }
 
 fn between_collections(entries: &[Entry]) -> Option<Window> {

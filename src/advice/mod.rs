@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use self::evidence::Evidence;
 pub use self::history::History;
-use crate::model::advice::{Advice, Code, NoForecast};
+use crate::model::advice::Advice;
 use crate::model::snapshot::Snapshot;
 
 /// The advice for `jvm`, which is the last snapshot in `history`. It has estimates for the usual multiples of the heap,
@@ -22,12 +22,8 @@ use crate::model::snapshot::Snapshot;
 pub fn advise(history: &History, jvm: &Snapshot, heaps: &[u64]) -> Advice {
     let evidence = Evidence::gather(history, jvm);
     let findings = findings::all(jvm, evidence.as_ref().ok());
-    let is_leaking = findings.iter().any(|finding| finding.code == Code::Leak);
-    let forecast = match &evidence {
-        Err(reason) => Err(*reason),
-        Ok(_) if is_leaking => Err(NoForecast::LiveDataGrowing),
-        Ok(evidence) => forecast::table(evidence, jvm, heaps),
-    };
+    let forecast =
+        evidence.as_ref().map_err(|reason| *reason).and_then(|evidence| forecast::table(evidence, jvm, heaps));
     Advice { summary: evidence.ok().map(|evidence| evidence.summary), findings, forecast }
 }
 

@@ -1,6 +1,8 @@
-//! Whether live data keeps growing.
+//! How much is live, and whether that keeps growing.
 
 use super::history::{Entry, Total};
+use crate::model::snapshot::Snapshot;
+use crate::size::MIB;
 
 /// The least rise from each third of the time to the next, as a part of the room for live data.
 const LEAST_RISE: f64 = 0.02;
@@ -8,6 +10,37 @@ const LEAST_RISE: f64 = 0.02;
 const LEAST_PACE_KEPT: f64 = 0.4;
 /// The seconds that are looked back over, from the longest. A leak may have begun only lately.
 const SPANS: [f64; 4] = [f64::INFINITY, 900.0, 240.0, 60.0];
+
+/// Live data has taken a step if all later readings are this many times all earlier ones, and this much more.
+const STEP_RATIO: f64 = 1.5;
+const LEAST_STEP: u64 = 8 * MIB;
+
+pub struct Level {
+    pub bytes: Option<u64>,
+    /// Whether it took a step in the second half of the time.
+    pub has_just_risen: bool,
+}
+
+/// The live data since its last step. Garbage only adds to a reading, so the least is the best. Readings from before the
+/// first collection among `entries` may be out of date, and those from before the old generation's first are only bounds.
+pub fn level(entries: &[Entry], jvm: &Snapshot) -> Level {
+    let is_current = |pair: &&[Entry]| match jvm.live_readings {
+        0 => pair[0].collections() > entries[0].collections(),
+        _ => pair[0].get(Total::LiveReadings) > 0.0,
+    };
+    let earlier = entries.windows(2).filter(is_current).filter_map(|pair| pair[1].least_live);
+    let readings: Vec<u64> = earlier.chain(jvm.live_bytes).collect();
+    let least_from = |place: usize| readings[place..].iter().copied().min();
+    let is_step = |place: &usize| {
+        let before = readings[..*place].iter().copied().max().unwrap_or(0);
+        least_from(*place).is_some_and(|after| after as f64 > STEP_RATIO * before as f64 + LEAST_STEP as f64)
+    };
+    let step = (1..readings.len()).rfind(is_step);
+    Level {
+        bytes: least_from(step.unwrap_or(0)),
+        has_just_risen: step.is_some_and(|step| readings.len() - step < entries.len() / 2),
+    }
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Growth {

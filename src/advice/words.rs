@@ -1,8 +1,7 @@
 //! The sentences and cells that `jvmtap advise` and the status page share.
 
 use super::container::as_quantity;
-use super::findings::roughly;
-use crate::model::advice::{Advice, Estimate, Summary};
+use crate::model::advice::{Advice, Estimate, NoForecast, Summary};
 use crate::model::seconds;
 use crate::size::for_people;
 
@@ -18,13 +17,17 @@ pub struct Row {
 /// What the advice rests on.
 pub fn measured(summary: &Summary) -> String {
     let mut text = format!(
-        "{} with a heap of {}, watched for {}. GC used {} of {} cores.",
+        "{} with a maximum heap of {}, watched for {}. GC used {} of {} cores.",
         summary.collector.name(),
         for_people(summary.max_heap_bytes as f64),
         roughly(seconds(summary.watched)),
         cores(summary.gc_cores),
         cores(summary.cores),
     );
+    if summary.committed_bytes < summary.max_heap_bytes / 10 * 8 {
+        let committed = for_people(summary.committed_bytes as f64);
+        text += &format!(" The heap has grown to only {committed}, so a higher -Xmx changes nothing.");
+    }
     if let Some(live) = summary.live_bytes {
         let bound = if summary.live_is_upper_bound { "at most " } else { "" };
         text += &format!(" Live data is {bound}{}.", for_people(live as f64));
@@ -39,7 +42,9 @@ pub fn measured(summary: &Summary) -> String {
 pub fn no_findings(advice: &Advice) -> &'static str {
     match (&advice.summary, &advice.forecast) {
         (None, _) => "It is too early to say what to change.",
-        (Some(_), Err(_)) => "Nothing to change, as far as this much evidence shows.",
+        (Some(summary), _) if summary.is_costly() => "GC is costly, for no cause seen here. Try `jvmtap allocations`.",
+        (Some(_), Err(NoForecast::TooFewCollections)) => "No finding, but there is too little evidence to be sure.",
+        (Some(_), Err(_)) => "No finding.",
         (Some(_), Ok(_)) => "Nothing to change.",
     }
 }
@@ -68,6 +73,17 @@ pub fn forecast_rows(summary: &Summary, estimates: &[Estimate]) -> Vec<Row> {
 }
 
 /// With a fourth decimal where three would leave one digit.
-fn cores(cores: f64) -> String {
+pub fn cores(cores: f64) -> String {
     if cores < 0.01 { format!("{cores:.4}") } else { format!("{cores:.3}") }
+}
+
+/// A time in one unit, since no more is known of it.
+pub fn roughly(seconds: f64) -> String {
+    const DAY: f64 = 86_400.0;
+    if seconds > 365.0 * DAY {
+        return "over a year".to_owned();
+    }
+    let units = [(DAY, "days"), (3_600.0, "hours"), (60.0, "minutes")];
+    let (length, name) = units.into_iter().find(|(length, _)| seconds >= 2.0 * length).unwrap_or((1.0, "s"));
+    format!("{} {name}", (seconds / length).round().max(1.0))
 }

@@ -19,12 +19,22 @@ pub struct Summary {
     pub collector: Collector,
     /// As `-Xmx` sets it.
     pub max_heap_bytes: u64,
+    pub committed_bytes: u64,
     pub live_bytes: Option<u64>,
     /// Whether `live_bytes` includes the old generation's garbage, because no collection of it has been seen.
     pub live_is_upper_bound: bool,
     pub allocated_bytes_per_second: Option<f64>,
     pub cores: f64,
     pub gc_cores: f64,
+}
+
+impl Summary {
+    /// Whether GC takes enough CPU to be worth a change.
+    pub fn is_costly(&self) -> bool {
+        const LEAST_CORES: f64 = 0.05;
+        const LEAST_SHARE: f64 = 0.10;
+        self.gc_cores >= LEAST_CORES && self.gc_cores >= LEAST_SHARE * self.cores
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -144,7 +154,9 @@ impl NoForecast {
     pub fn explanation(self) -> &'static str {
         match self {
             Self::SourcesMissing => "The heap's spaces or GC CPU cannot be read. `jvmtap doctor` says why.",
-            Self::TooShort => "There is too little evidence: the JVM has not been watched for long enough.",
+            Self::TooShort => {
+                "There is too little evidence: it takes some seconds of watching (`--duration`), and a minute in the daemon."
+            }
             Self::TooFewCollections => {
                 "There is too little evidence: fewer than 3 collections were seen. Watch for longer, or under load."
             }

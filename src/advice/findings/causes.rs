@@ -1,6 +1,6 @@
 //! What sets off the collections.
 
-use super::{Check, command, cost_of_gc, is_costly, roughly};
+use super::{Check, command, cost_of_gc, roughly};
 use crate::advice::evidence::Evidence;
 use crate::advice::history::Total;
 use crate::model::advice::{Code, Finding};
@@ -101,7 +101,7 @@ fn humongous(jvm: &Snapshot, evidence: &Evidence) -> Option<Finding> {
 
 fn high_allocation(jvm: &Snapshot, evidence: &Evidence) -> Option<Finding> {
     let summary = &evidence.summary;
-    let high = if is_costly(summary) { HIGH_BYTES_WHERE_COSTLY } else { HIGH_BYTES_PER_CORE };
+    let high = if summary.is_costly() { HIGH_BYTES_WHERE_COSTLY } else { HIGH_BYTES_PER_CORE };
     let allocation = summary.allocated_bytes_per_second.filter(|&rate| rate >= high * summary.cores.max(1.0))?;
     let pool = match &evidence.allocating_pool {
         Some((pool, _)) if &**pool == UNATTRIBUTED => ", most of it in short-lived threads".to_owned(),

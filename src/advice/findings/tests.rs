@@ -48,8 +48,8 @@ fn a_leak_has_its_time_left_and_no_forecast() {
     let mut jvm = Simulated::new(300.0, Load { leak: 0.5, long_lived: 0.2, ..Load::default() });
     let advice = jvm.run(120).advice();
     assert_eq!(advice.forecast, Err(NoForecast::LiveDataGrowing));
-    // 120 MiB are live, of 290 that the heap holds.
-    assert!(only(Code::Leak, advice.findings).evidence.contains("full in about 6 minutes"));
+    // 120 MiB are live, of 200 that the old generation holds.
+    assert!(only(Code::Leak, advice.findings).evidence.contains("full in about 3 minutes"));
 }
 
 #[test]
@@ -81,6 +81,23 @@ fn a_large_heap_is_larger_than_needed_only_under_load() {
     let mut jvm = Simulated::new(4_096.0, load);
     jvm.run(60).load.allocation = 0.0;
     assert_eq!(jvm.run(1_000).codes(), []);
+}
+
+#[test]
+fn live_data_that_has_just_been_loaded_is_not_passed_over() {
+    let mut jvm = Simulated::new(4_096.0, Load { live: 10.0, allocation: 1_000.0, long_lived: 0.2, ..Load::default() });
+    jvm.run(120).load.live = 1_500.0;
+    let advice = jvm.run(20).advice();
+    assert_eq!(advice.summary.unwrap().live_bytes, Some(1_500 * MIB));
+    assert_eq!(advice.forecast, Err(NoForecast::LiveDataGrowing));
+    assert_eq!(jvm.run(200).advice().summary.unwrap().live_bytes, Some(1_500 * MIB));
+}
+
+#[test]
+fn a_crowded_heap_is_too_small_even_with_no_forecast() {
+    let mut jvm = Simulated::new(300.0, Load { live: 125.0, long_lived: 0.2, ..Load::default() });
+    jvm.adjust = |jvm| jvm.spaces.as_mut().unwrap().collector = Collector::Cms;
+    assert_eq!(jvm.run(60).codes(), [Code::HeapTooSmall]);
 }
 
 #[test]

@@ -58,6 +58,12 @@ struct Cost {
     is_tight: bool,
 }
 
+impl Cost {
+    fn total(self) -> f64 {
+        self.in_pauses + self.concurrent
+    }
+}
+
 /// What a model is made from.
 struct Measured<'a> {
     window: Window,
@@ -97,7 +103,7 @@ impl Measured<'_> {
 type CostModel = fn(&Measured<'_>, Heap) -> Option<Cost>;
 
 pub struct Model<'a> {
-    cost: CostModel,
+    model: CostModel,
     measured: Measured<'a>,
     live_is_upper_bound: bool,
 }
@@ -105,15 +111,18 @@ pub struct Model<'a> {
 impl<'a> Model<'a> {
     pub fn new(evidence: &'a Evidence, jvm: &Snapshot) -> Result<Self, NoForecast> {
         let (spaces, summary) = (&evidence.spaces, &evidence.summary);
-        let cost: CostModel = match spaces.collector {
+        let model: CostModel = match spaces.collector {
             Collector::Serial | Collector::Parallel => generational::cost,
             Collector::G1 => g1::cost,
             // JDK 11 does not count its cycles.
             Collector::Zgc if spaces.steps.cycle.is_some() => zgc::cost,
             Collector::Zgc | Collector::Cms | Collector::Shenandoah => return Err(NoForecast::CollectorNotModelled),
         };
-        let window = evidence.between_collections.filter(|_| evidence.window.collections() >= LEAST_COLLECTIONS);
-        let (window, live) = window.zip(evidence.least_live).ok_or(NoForecast::TooFewCollections)?;
+        if evidence.is_growing {
+            return Err(NoForecast::LiveDataGrowing);
+        }
+        let live = evidence.least_live.filter(|_| evidence.window.collections() >= LEAST_COLLECTIONS);
+        let (window, live) = (evidence.rates, live.ok_or(NoForecast::TooFewCollections)?);
         summary.allocated_bytes_per_second.ok_or(NoForecast::SourcesMissing)?;
         if !evidence.is_steady {
             return Err(NoForecast::LoadNotSteady);
@@ -127,28 +136,42 @@ impl<'a> Model<'a> {
             fixed_young: jvm.heap_options.fixed_young,
             most_concurrent_cores: jvm.processors.map_or(workers, |processors| workers.min(processors as f64)),
         };
-        Ok(Self { cost, measured, live_is_upper_bound: summary.live_is_upper_bound })
+        Ok(Self { model, measured, live_is_upper_bound: summary.live_is_upper_bound })
     }
 
     /// A heap of this size, started in the manner of the present one.
     pub fn heap(&self, max: u64) -> Heap {
-        Heap { max: max as f64, is_pinned: is_grown(self.measured.spaces) }
+        // A JVM does not start if its own -Xms is above the new maximum.
+        Heap { max: max as f64, is_pinned: is_grown(self.measured.spaces) || max < self.measured.spaces.committed() }
     }
 
     /// GC CPU for as much work as the JVM does now.
     pub fn cores_for_same_work(&self, heap: Heap) -> Option<f64> {
-        (self.cost)(&self.measured, heap).map(|cost| cost.in_pauses + cost.concurrent)
+        self.cost(heap).map(Cost::total)
     }
 
     pub fn outcome(&self, heap: Heap) -> Outcome {
-        let Some(cost) = (self.cost)(&self.measured, heap) else {
+        let Some(cost) = self.cost(heap) else {
             return if self.live_is_upper_bound { Outcome::MayNotFit } else { Outcome::DoesNotFit };
         };
-        let expected = (cost.in_pauses + cost.concurrent) * self.throughput(cost);
+        let expected = cost.total() * self.throughput(cost);
         let is_smaller = heap.max < self.measured.spaces.reserved as f64;
         let (low, high) = if is_smaller { RANGE_WHEN_SMALLER } else { RANGE_WHEN_LARGER };
         let range = Range { expected, low: expected * low, high: expected * high };
         if cost.is_tight { Outcome::Tight(range) } else { Outcome::Cores(range) }
+    }
+
+    /// The model's cost, set off against what it gives for the present heap. So a heap that changes nothing costs what was
+    /// measured, even where the model expects collections that the watch was too short for.
+    fn cost(&self, heap: Heap) -> Option<Cost> {
+        let (measured, then) = (&self.measured, (self.model)(&self.measured, heap)?);
+        let present = Heap { max: measured.spaces.reserved as f64, is_pinned: false };
+        let Some(now) = (self.model)(measured, present) else { return Some(then) };
+        let (modelled, seen) = (now.total(), measured.window.rate(Total::GcCpu));
+        let total =
+            if then.total() < modelled { then.total() * seen / modelled } else { seen + then.total() - modelled };
+        let scale = ratio(total, then.total());
+        Some(Cost { in_pauses: then.in_pauses * scale, concurrent: then.concurrent * scale, ..then })
     }
 
     /// The work that the JVM would do, as a multiple of the present. A thread that runs flat out does more in the time

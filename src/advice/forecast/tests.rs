@@ -82,6 +82,9 @@ fn a_heap_that_has_not_grown_to_its_maximum_gains_nothing_from_a_higher_one() {
     jvm.run(60);
     assert_eq!(expected(&jvm, 6_000), expected(&jvm, 2_000));
     assert_eq!(jvm.advice().forecast.unwrap()[2].flags, "-Xmx6000m");
+    let advice = advise(&jvm.history, &jvm.snapshot(), &[200 * MIB]);
+    assert!((expected(&jvm, 6_000) / advice.summary.unwrap().gc_cores - 1.0).abs() < 1e-9);
+    assert_eq!(advice.forecast.unwrap()[0].flags, "-Xms200m -Xmx200m", "its own -Xms may be higher");
 }
 
 #[test]

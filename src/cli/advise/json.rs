@@ -32,6 +32,7 @@ fn measured(summary: &Summary) -> Value {
         "seconds": seconds(summary.watched),
         "collector": summary.collector.id(),
         "max_heap_bytes": summary.max_heap_bytes,
+        "committed_bytes": summary.committed_bytes,
         "live_bytes": summary.live_bytes,
         "live_is_upper_bound": summary.live_is_upper_bound,
         "allocated_bytes_per_second": summary.allocated_bytes_per_second.map(|rate| rate as u64),

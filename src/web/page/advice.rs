@@ -13,7 +13,7 @@ pub fn advice(view: &Overview) -> Markup {
         section.advice aria-label="Advice" {
             div {
                 h3 { "Advice" }
-                @if advice.findings.is_empty() { p.verdict { (words::no_findings(advice)) } }
+                @if advice.findings.is_empty() { p.verdict { (with_code(words::no_findings(advice))) } }
                 @for one in &advice.findings { (finding(one)) }
                 @if let Some(summary) = &advice.summary { p.quiet { (words::measured(summary)) } }
             }
