@@ -145,7 +145,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workloads", nargs="+", default=[workload.name for workload in WORKLOADS])
     parser.add_argument("--collectors", nargs="+", default=COLLECTORS)
-    parser.add_argument("--seconds", type=int, default=20, help="how long each JVM is measured")
+    parser.add_argument("--seconds", type=int, default=16, help="how long each JVM is measured")
     parser.add_argument("--jvmtap", type=Path, help="a binary to use, in place of a release build")
     options = parser.parse_args()
     jvmtap = options.jvmtap or build_jvmtap()
