@@ -31,6 +31,7 @@ mod target;
 mod text;
 mod view;
 mod web;
+mod yaml;
 
 #[doc(hidden)]
 pub use cli::main;

@@ -94,3 +94,18 @@ fn the_core_is_pure_and_the_web_server_reads_no_process() {
         }
     }
 }
+
+/// `cargo install --git` looks in every folder that is not hidden, and fails if two packages have programs.
+#[test]
+fn cargo_finds_one_package() {
+    fn manifests(folder: &Path) -> usize {
+        let paths = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
+        let count = |path: std::path::PathBuf| match path.file_name().unwrap().to_str().unwrap() {
+            "Cargo.toml" => 1,
+            name if name == "target" || name.starts_with('.') || !path.is_dir() => 0,
+            _ => manifests(&path),
+        };
+        paths.map(count).sum()
+    }
+    assert_eq!(manifests(Path::new(env!("CARGO_MANIFEST_DIR"))), 1);
+}

@@ -19,13 +19,14 @@ from parts import (
     graph,
     listing,
     page,
+    stacked,
 )
-from queries import IN_PODS, Jvms
+from queries import IN_SCOPE, Jvms
 
 # Other exporters share some metric names, but lack the last two labels.
-JVMS = Jvms(f'{IN_PODS}, jvm=~"$jvm", pid!=""')
+JVMS = Jvms(f'{IN_SCOPE}, jvm=~"$jvm", pid!=""')
 LATELY = JVMS.over("[5m]")
-IDENTITY = ["jvm", "namespace", "pod", "container", "instance", "pid"]
+IDENTITY = ["service_name", "jvm", "namespace", "pod", "container", "instance", "pid"]
 # A quarter of a heap can go if live data fills less than this part of it, and GC would take less than this many more cores.
 ROOMY = 0.35
 CHEAP_CORES = 0.01
@@ -33,8 +34,8 @@ CHEAP_CORES = 0.01
 
 def dashboard() -> Dashboard:
     board = page("jvmtap-fleet", "jvmtap / Fleet", "Which JVMs spend most CPU on garbage collection.")
-    board.with_variable(any_of("jvm", "JVM", f"{ANY_JVM}{{{IN_PODS}}}", everything=".+"))
-    for add in (totals, rankings, sizing, health):
+    board.with_variable(any_of("jvm", "JVM", f"{ANY_JVM}{{{IN_SCOPE}}}", everything=".+"))
+    for add in (totals, services, rankings, sizing, health):
         add(board)
     return board
 
@@ -68,6 +69,29 @@ def totals(board: Dashboard) -> None:
         ),
     ):
         board.with_panel(panel)
+
+
+def services(board: Dashboard) -> None:
+    def total(query: str) -> str:
+        return f"sum by (service_name) ({query})"
+
+    gc_cores = total(LATELY.gc_cores())
+    board.with_row(Row("Services"))
+    every_service = listing(
+        "Every service",
+        "Sums over each service's JVMs, whatever their release. Rates are of the last 5 minutes.",
+        ["service_name"],
+        [
+            ("GC CPU", CORES, gc_cores),
+            ("GC share", SHARE, f"{gc_cores} / ({total(f'{LATELY.cores()} and {LATELY.gc_cores()}')} > 0)"),
+            ("CPU", CORES, total(LATELY.cores())),
+            ("Heap", BYTES, total(JVMS.max_heap())),
+            ("JVMs", COUNT, f"count by (service_name) ({JVMS.series('process_cpu_seconds_total')})"),
+        ],
+    )
+    board.with_panel(every_service.sort_by([highest_first("GC CPU")]).span(12))
+    by_service = {"{{service_name}}": total(JVMS.gc_cores())}
+    board.with_panel(stacked(graph("GC CPU by service", "Summed over each service's JVMs.", CORES, by_service)))
 
 
 def rankings(board: Dashboard) -> None:

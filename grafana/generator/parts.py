@@ -35,8 +35,9 @@ def page(uid: str, title: str, description: str) -> dashboard.Dashboard:
         .tooltip(model.DashboardCursorSync.CROSSHAIR)
         .link(others)
         .with_variable(dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus"))
-        .with_variable(any_of("namespace", "Namespace", ANY_JVM))
-        .with_variable(any_of("pod", "Pod", f'{ANY_JVM}{{namespace=~"$namespace"}}'))
+        .with_variable(any_of("service_name", "Service", ANY_JVM))
+        .with_variable(any_of("namespace", "Namespace", f'{ANY_JVM}{{service_name=~"$service_name"}}'))
+        .with_variable(any_of("pod", "Pod", f'{ANY_JVM}{{service_name=~"$service_name", namespace=~"$namespace"}}'))
     )
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 # The pools that hold long-lived objects, as in helm/jvmtap/files/rules.yaml.
 OLD_POOLS = 'pool=~".* Old Gen|Tenured Gen|ZHeap|ZGC Old Generation|Shenandoah"'
 HEAP = 'area="heap"'
-# ".*", the value of "All", also matches series that lack these labels, as they do outside Kubernetes.
-IN_PODS = 'namespace=~"$namespace", pod=~"$pod"'
+# ".*", the value of "All", also matches series that lack these labels, as they do outside Kubernetes, or from an old jvmtap.
+IN_SCOPE = 'service_name=~"$service_name", namespace=~"$namespace", pod=~"$pod"'
 # Constant while one jvmtap watches one JVM.
 WATCH_START = "jvmtap_watch_start_time_seconds"
 # The counters whose past a restarted jvmtap estimates afresh, by the start of their names. They can come back a

@@ -22,15 +22,15 @@ from parts import (
     page,
     stacked,
 )
-from queries import IN_PODS, OLD_POOLS, Jvms
+from queries import IN_SCOPE, OLD_POOLS, Jvms
 
-NAMED = f'{IN_PODS}, jvm="$jvm"'
+NAMED = f'{IN_SCOPE}, jvm="$jvm"'
 JVM = Jvms(f'{NAMED}, instance="$instance", pid="$pid"')
 
 
 def dashboard() -> Dashboard:
     board = page("jvmtap-jvm", "jvmtap / JVM", "Where one JVM's CPU goes, and what garbage collection costs it.")
-    board.with_variable(one_of("jvm", "JVM", f"{ANY_JVM}{{{IN_PODS}}}"))
+    board.with_variable(one_of("jvm", "JVM", f"{ANY_JVM}{{{IN_SCOPE}}}"))
     board.with_variable(one_of("instance", "Instance", f"{ANY_JVM}{{{NAMED}}}"))
     # After a restart, the highest pid is most likely the live one.
     pids = one_of("pid", "Pid", f'{ANY_JVM}{{{NAMED}, instance="$instance"}}')

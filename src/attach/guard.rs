@@ -18,7 +18,7 @@ const SIGQUIT_BIT: u64 = 1 << (Signal::QUIT.as_raw() - 1);
 
 /// Whether jvmtap may attach, and the JVM allows it.
 pub fn accepts_attach(target: &Target) -> Result<(), Problem> {
-    target.mapped.as_ref().ok_or(Reason::PermissionDenied)?;
+    target.mapped_files()?;
     target.process.as_owner(|| ())?;
     // Without attaching, an agent's address can be had only from the counters file.
     let reason = match CountersFile::open_if_any(target)? {
@@ -46,7 +46,7 @@ pub fn may_signal(target: &Target, stale_socket: bool) -> Result<(), Problem> {
         return Err(Reason::SigquitNotCaught.into());
     }
     // The kernel tells that the signal is caught, but not by whom.
-    if !target.mapped.as_ref().is_some_and(|mapped| mapped.launcher) {
+    if !target.mapped_files()?.launcher && !leaves_sigquit_alone(target)? {
         return Err(Reason::EmbeddedJvm.into());
     }
     if target.is_stopped() == Some(true) {
@@ -61,6 +61,11 @@ pub fn may_signal(target: &Target, stale_socket: bool) -> Result<(), Problem> {
     }
     // Last, so that it is as fresh as can be: the process may have executed another program meanwhile.
     confirm_running(target)
+}
+
+/// Whether the program around the JVM is Apache Commons Daemon's, which handles other signals only.
+fn leaves_sigquit_alone(target: &Target) -> io::Result<bool> {
+    Ok(target.process.proc_link("exe")?.ends_with("jsvc"))
 }
 
 /// Succeeds only on proof that the JVM is there and not stopped. An error in reading that is no such proof.

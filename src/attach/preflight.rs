@@ -49,7 +49,7 @@ const METASPACE: Margin = margin(Reason::ShortOfMemory, "MiB of metaspace", 4, 1
 const CLASS_SPACE: Margin = margin(Reason::ShortOfMemory, "MiB of class space", 1, 4, 4);
 
 impl Margin {
-    /// A limit that cannot be seen is not held against the JVM.
+    /// `free` is `None` where there is no limit.
     fn check(&self, free: Option<u64>, step: Step) -> Result<(), Problem> {
         let needed = match step {
             Step::Connect => self.to_connect,

@@ -99,7 +99,7 @@ fn cgroup(target: &Target, jvm: &Snapshot) -> Verdict {
     match (jvm.cgroup.throttled, &target.mapped) {
         (Some(_), _) => Ok("read CPU limit and throttling".into()),
         (None, Some(_)) => Ok("no CPU controller is visible, so there is no throttling to show".into()),
-        (None, None) => Err(Reason::PermissionDenied.into()),
+        (None, None) => Err(crate::target::confinement::denial(Reason::PermissionDenied)),
     }
 }
 

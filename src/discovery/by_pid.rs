@@ -53,7 +53,7 @@ pub fn find(pid: i32, selection: &Selection) -> Result<Discovered, WrongPid> {
     let (stat, arguments) = (process.stat()?, arguments_of(&process)?);
     match inspect(process, &arguments)? {
         Finding::HotSpot(target) => {
-            let identity = identify(&target, selection.name_for(&arguments.join(" ")))?;
+            let identity = identify(&target, &arguments, selection.name_for(&arguments.join(" ")))?;
             Ok(Discovered { target: target.into(), identity })
         }
         Finding::Starting => Err(WrongPid::Starting),

@@ -5,10 +5,12 @@ use std::io;
 use std::sync::OnceLock;
 use std::time::{Duration, UNIX_EPOCH};
 
+use super::service_name;
 use crate::clock;
 use crate::model::identity::{Identity, LocalProcess, TargetId};
 use crate::model::{MILLISECOND, Nanos, Tid, seconds};
 use crate::problem::optional;
+use crate::target::counters::CountersFile;
 use crate::target::launch::Launch;
 use crate::target::mapped::MappedFiles;
 use crate::target::process::Process;
@@ -67,7 +69,7 @@ pub fn inspect(process: Process, arguments: &[String]) -> io::Result<Finding> {
     let jvm_started = clock::from_boot_ticks(anchor.started);
     let started_by = UNIX_EPOCH + Duration::from_nanos(clock::to_wall(jvm_started) + START_TIME_ERROR);
     let status = process.status("status")?;
-    Ok(Finding::HotSpot(Box::new(Target {
+    let mut target = Target {
         inner_pid: status.nspid.and_then(|pids| pids.last().copied()).unwrap_or(process.pid),
         uid: status.euid,
         process_started: clock::from_boot_ticks(stat.starttime),
@@ -78,10 +80,17 @@ pub fn inspect(process: Process, arguments: &[String]) -> io::Result<Finding> {
         mapped,
         launch: Launch::read(&process, arguments, started_by)?,
         process,
-    })))
+    };
+    if target.launch.has_argument_file
+        && let Ok(counters) = CountersFile::open(&target)
+        && let Some((command, class_path)) = counters.command()
+    {
+        target.launch.correct(&command, &class_path);
+    }
+    Ok(Finding::HotSpot(target.into()))
 }
 
-pub fn identify(target: &Target, configured_name: Option<&str>) -> io::Result<Identity> {
+pub fn identify(target: &Target, arguments: &[String], configured_name: Option<&str>) -> io::Result<Identity> {
     let launch = &target.launch;
     let name = clean(configured_name.or(launch.main.as_deref()).unwrap_or(&target.process_name));
     let mut service: BTreeMap<_, _> = launch.service.iter().map(|(&key, value)| (key, clean(value))).collect();
@@ -99,6 +108,7 @@ pub fn identify(target: &Target, configured_name: Option<&str>) -> io::Result<Id
         host_name: launch.host_name.as_deref().map(clean),
         container_id: container_id.map(clean),
         pod: OnceLock::new(),
+        service_name: clean(&service_name::find(target, arguments, configured_name)?),
         name,
         service,
     })

@@ -3,6 +3,7 @@
 pub mod by_pid;
 mod inspect;
 pub mod pods;
+mod service_name;
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -167,7 +168,7 @@ impl Scanner {
         let finding = if is_selected { inspect(process, &arguments)? } else { Finding::Other };
         let complaint = match finding {
             Finding::HotSpot(target) => {
-                let identity = identify(&target, self.selection.name_for(&command_line))?;
+                let identity = identify(&target, &arguments, self.selection.name_for(&command_line))?;
                 return Ok(Some(Discovered { target: target.into(), identity }));
             }
             Finding::Starting => {

@@ -120,6 +120,7 @@ fn registry_of(blocks: Vec<Block>) -> Registry {
 fn labels_of(jvm: &Identity) -> Labels {
     let mut labels = vec![("jvm".into(), jvm.name.to_string())];
     labels.extend(jvm.pid().map(|pid| ("pid".into(), pid.to_string())));
+    labels.push(("service_name".into(), jvm.service_name.to_string()));
     if let Some(pod) = jvm.pod.get() {
         let names = [("namespace", &pod.namespace), ("pod", &pod.name), ("container", &pod.container)];
         labels.extend(names.map(|(label, name)| (label.into(), name.to_string())));
@@ -162,9 +163,9 @@ fn families_made_at_run_time_are_merged_by_name_and_need_no_pid() {
         is_from_rules: true,
         points: vec![super::family::Point { labels: vec![topic.to_owned()], value: Value::Number(1.0) }],
     };
-    let remote = labels_of(&Identity { name: "broker".into(), ..Identity::default() });
+    let remote = labels_of(&Identity { name: "broker".into(), service_name: "kafka".into(), ..Identity::default() });
     let text = encode(merge([(family("a"), &remote), (family("b"), &remote)].into_iter()), Format::Classic).unwrap();
     let series: Vec<_> = text.lines().filter_map(|line| line.strip_prefix("kafka_lag")?.split(' ').next()).collect();
-    assert_eq!(series, [r#"{jvm="broker",topic="a"}"#, r#"{jvm="broker",topic="b"}"#]);
+    assert_eq!(series, [r#"{jvm="broker",service_name="kafka",topic="a"}"#, r#"{jvm="broker",service_name="kafka",topic="b"}"#]);
     assert_eq!(text.matches("# TYPE").count(), 1);
 }

@@ -22,6 +22,8 @@ impl TargetId {
 pub struct Identity {
     pub id: TargetId,
     pub name: Text,
+    /// The same across a service's releases and replicas.
+    pub service_name: Text,
     /// `None` for a JVM that is no process on this machine.
     pub process: Option<LocalProcess>,
     /// When its process started, in seconds since the epoch.

@@ -104,6 +104,7 @@ pub fn remote_identity(file: &RuleFile, selection: &Selection) -> Option<Identit
     Some(Identity {
         id: TargetId::unique(),
         service: [("service.name", name.clone())].into(),
+        service_name: name.clone(),
         name,
         start_time: now,
         watch_start_time: now,

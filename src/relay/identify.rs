@@ -54,15 +54,20 @@ impl Origin {
         }
         let other_host = |jvm: &Identity| contradicts(&self.host_name, &jvm.host_name);
         let other_container = |jvm: &Identity| contradicts(&self.container_id, &jvm.container_id);
+        // A node's relay hears from many pods, whose JVMs have the same pids and are not all watched.
+        let is_from_its_pod = |jvm: &Identity| {
+            let names_host = self.host_name.is_some() && jvm.host_name.is_some() && !other_host(jvm);
+            jvm.pod.get().is_none() || names_host || (self.container_id.is_some() && !other_container(jvm))
+        };
         let Some(pid) = &self.pid else {
             let is_java = |name: &String| ["java", "jdk", "jre"].iter().any(|word| name.to_lowercase().contains(word));
             let fits_the_only_jvm =
-                matches!(jvms, [only] if !other_host(&only.identity) && !other_container(&only.identity));
+                matches!(jvms, [only] if !other_host(&only.identity) && !other_container(&only.identity) && is_from_its_pod(&only.identity));
             return (self.runtime.as_ref().is_none_or(is_java) && fits_the_only_jvm).then_some(0);
         };
         let pid: i32 = pid.parse().ok()?;
         // Agents often get one of the two wrong in a pod, so it takes both to overrule a pid.
-        let fits = |jvm: &Identity| jvm.inner_pid() == Some(pid) && !(other_host(jvm) && other_container(jvm));
+        let fits = |jvm: &Identity| jvm.inner_pid() == Some(pid) && !(other_host(jvm) && other_container(jvm)) && is_from_its_pod(jvm);
         let candidates: Vec<usize> = (0..jvms.len()).filter(|&index| fits(&jvms[index].identity)).collect();
         // In containers many JVMs are pid 1. Only a mark that every one of them has can set them apart.
         let told_apart_by = |value: &Option<String>, mark: fn(&Identity) -> &Option<Text>| {
@@ -132,13 +137,17 @@ mod tests {
     use prost::Message;
 
     use super::*;
-    use crate::model::identity::LocalProcess;
+    use crate::model::identity::{LocalProcess, Pod};
 
     fn origin(attributes: &[(&str, &str)], jvms: &[(i32, &str)]) -> Option<usize> {
         let pair = |&(key, value): &(&str, &str)| crate::export::otlp::attribute(key, Value::StringValue(value.into()));
         let jvm = |&(inner_pid, host): &(i32, &str)| Identity {
             process: Some(LocalProcess { pid: inner_pid, inner_pid }),
             host_name: Some(host.into()),
+            pod: match host.starts_with("pod") {
+                true => Pod { namespace: "shop".into(), name: host.into(), container: "app".into() }.into(),
+                false => Default::default(),
+            },
             ..Identity::default()
         };
         let jvms: Vec<_> = jvms.iter().map(jvm).map(Observed::new).map(Arc::new).collect();
@@ -153,6 +162,13 @@ mod tests {
         assert_eq!(origin(&[("process.pid", "1")], &jvms), None);
         assert_eq!(origin(&[("process.pid", "1"), ("host.name", "c")], &jvms), Some(2));
         assert_eq!(origin(&[("process.pid", "8")], &jvms[..1]), None);
+    }
+
+    #[test]
+    fn on_a_node_a_pid_alone_is_not_enough() {
+        let from = |host| origin(&[("process.pid", "1"), ("host.name", host)], &[(1, "pod-a")]);
+        assert_eq!([from("pod-a"), from("pod-b")], [Some(0), None]);
+        assert_eq!([origin(&[("process.pid", "1")], &[(1, "pod-a")]), origin(&[], &[(1, "pod-a")])], [None, None]);
     }
 
     #[test]

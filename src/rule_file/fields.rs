@@ -2,8 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::Flaw;
-use super::yaml::Node;
+use crate::yaml::{Flaw, Node};
 
 pub struct Fields<'a> {
     values: HashMap<&'static str, &'a Node>,

@@ -5,16 +5,15 @@ mod record;
 mod remote;
 #[cfg(test)]
 mod tests;
-mod yaml;
 
 use std::collections::BTreeMap;
 
 use self::fields::Fields;
 pub use self::record::Record;
 pub use self::remote::Remote;
-use self::yaml::{Node, Value};
 use crate::model::mbeans::Naming;
 use crate::model::{Nanos, SECOND};
+use crate::yaml::{self, Flaw, Node, Value};
 
 const KEYS: [&str; 21] = [
     "rules",
@@ -63,20 +62,6 @@ const JVM_DOMAINS: [&str; 11] = [
 
 /// Gives an environment variable's value.
 type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
-
-/// An error or a warning about one line.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("line {line}: {message}")]
-pub struct Flaw {
-    pub line: usize,
-    pub message: String,
-}
-
-impl Flaw {
-    pub fn at(line: usize, message: impl Into<String>) -> Self {
-        Self { line, message: message.into() }
-    }
-}
 
 #[derive(Default)]
 pub struct Rules {

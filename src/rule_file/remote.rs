@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::fields::Fields;
-use super::yaml::Node;
-use super::{Flaw, Record, Variables};
+use super::{Record, Variables};
+use crate::yaml::{Flaw, Node};
 
 const SSL_KEYS: [&str; 5] = ["enabled", "keyStore", "trustStore", "protocols", "ciphers"];
 const STORE_KEYS: [&str; 3] = ["filename", "type", "password"];

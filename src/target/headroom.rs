@@ -1,4 +1,4 @@
-//! How far a process is from its limits. Each figure is `None` where no limit can be seen.
+//! How far a process is from its limits. Each figure is `None` where there is no limit.
 
 use std::fs::File;
 use std::io;
@@ -7,22 +7,22 @@ use std::path::Path;
 use procfs::{Current, LoadAverage};
 use rustix::fs::Dir;
 
-use super::cgroup;
 use super::cgroup_memory::{Files, Memory, number};
+use super::cgroup_place::Place;
 use super::process::{Process, numbered_entries, read_status};
-use crate::problem::optional;
+use crate::problem::{Problem, Reason, optional};
 
 /// A limit this far above the machine's number of threads is not worth going through every process for.
 const AMPLE_THREADS: u64 = 100;
 
 /// Free bytes under the cgroup's limit. File caches count as free, because the kernel drops them before it ends a
 /// process; so do its own reclaimable caches on cgroup v2, which tells their size.
-pub fn memory(process: &Process) -> io::Result<Option<u64>> {
+pub fn memory(process: &Process) -> Result<Option<u64>, Problem> {
     tightest(process, "memory", memory_at)
 }
 
 /// Threads that may still be started under `pids.max`.
-pub fn threads(process: &Process) -> io::Result<Option<u64>> {
+pub fn threads(process: &Process) -> Result<Option<u64>, Problem> {
     tightest(process, "pids", threads_at)
 }
 
@@ -51,10 +51,13 @@ pub fn descriptors(process: &Process) -> io::Result<Option<u64>> {
 
 type Free = io::Result<Option<u64>>;
 
-fn tightest(process: &Process, controller: &str, free_at: fn(&Path, Files<'_>) -> Free) -> Free {
-    let free = |level: &Path| free_at(level, &|path| optional(process.read_in_root(path)));
-    let by_level = cgroup::levels(process, controller)?.iter().map(|level| free(level)).collect::<io::Result<Vec<_>>>();
-    Ok(by_level?.into_iter().flatten().min())
+fn tightest(process: &Process, controller: &str, free_at: fn(&Path, Files<'_>) -> Free) -> Result<Option<u64>, Problem> {
+    let place = Place::find(process, controller)?;
+    if place.is_hidden {
+        return Err(Reason::LimitsUnknown.into());
+    }
+    let by_level = place.levels.iter().map(|level| free_at(level, &|path| place.read(process, path)));
+    Ok(by_level.collect::<io::Result<Vec<_>>>()?.into_iter().flatten().min())
 }
 
 fn memory_at(level: &Path, files: Files<'_>) -> Free {

@@ -2,6 +2,8 @@
 
 pub mod cgroup;
 mod cgroup_memory;
+mod cgroup_place;
+pub mod confinement;
 pub mod counters;
 pub mod headroom;
 pub mod launch;
@@ -19,6 +21,7 @@ use self::mapped::MappedFiles;
 use self::process::{Process, means_ended};
 use crate::clock;
 use crate::model::{Nanos, SECOND, Tid};
+use crate::problem::{Problem, Reason};
 
 /// Marks a process as jvmtap, so that another jvmtap does not take its embedded JVM for a target.
 pub const EMBEDDED_JVM_THREAD: &str = "jvmtap-bridge";
@@ -53,6 +56,11 @@ pub struct Anchor {
 }
 
 impl Target {
+    /// Its mapped files, or why they may not be read.
+    pub fn mapped_files(&self) -> Result<&MappedFiles, Problem> {
+        self.mapped.as_ref().ok_or_else(|| confinement::denial(Reason::PermissionDenied))
+    }
+
     pub fn is_jdk8(&self) -> bool {
         self.mapped.as_ref().is_some_and(MappedFiles::is_jdk8)
     }

@@ -11,7 +11,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Dir, Mode, OFlags, ResolveFlags, openat, openat2, readlinkat};
 use rustix::io::Errno;
 use rustix::process::{Gid, Pid, PidfdFlags, Signal, Uid, getegid, geteuid, pidfd_open, pidfd_send_signal};
-use rustix::thread::{CapabilitySet, capabilities, set_thread_groups, set_thread_res_gid, set_thread_res_uid};
+use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities, set_thread_groups, set_thread_res_gid, set_thread_res_uid};
 
 use super::syscalls::Syscall;
 use crate::clock;
@@ -102,6 +102,11 @@ impl Process {
         read_text(self.open_proc(path, OFlags::RDONLY)?)
     }
 
+    /// Those that it started with. None if they may not be read.
+    pub fn variables(&self) -> io::Result<Variables> {
+        Ok(Variables(optional(self.read_proc("environ"))?.unwrap_or_default()))
+    }
+
     pub fn proc_link(&self, path: &str) -> io::Result<PathBuf> {
         self.with_access(|| Ok(readlinkat(&self.dir, path, Vec::new())?.to_string_lossy().into_owned().into()))
     }
@@ -168,6 +173,15 @@ impl Process {
     }
 }
 
+/// A process's environment, which may hold secrets.
+pub struct Variables(String);
+
+impl Variables {
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.split('\0').find_map(|entry| entry.strip_prefix(name)?.strip_prefix('='))
+    }
+}
+
 /// A process's effective ids, which can be kept beyond its end.
 #[derive(Clone, Copy)]
 pub struct Ids {
@@ -192,6 +206,10 @@ impl Ids {
             set_thread_groups(&[])?;
             set_thread_res_gid(None, gid, None)?;
             set_thread_res_uid(None, uid, None)?;
+            // Its ids alone do not open the `/proc` of a process that holds a capability, or has changed its uid.
+            let own = capabilities(None)?;
+            let to_read = own.permitted & (CapabilitySet::SYS_PTRACE | CapabilitySet::DAC_READ_SEARCH);
+            set_capabilities(None, CapabilitySets { effective: own.effective | to_read, ..own })?;
             Ok(work())
         };
         std::thread::scope(|scope| {

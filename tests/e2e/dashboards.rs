@@ -75,7 +75,7 @@ fn every_query_returns_data_with_and_without_pod_labels() {
     let Some(program) = needs::tool("prometheus") else { return };
     let tag = unique_tag();
     let (Some(cpu), Some(memory)) = (Cgroup::with_half_a_core(&tag), Cgroup::new("memory", &tag)) else { return };
-    let degraded = Jvm::builder().without_counters_file().start();
+    let degraded = Jvm::builder().jar("shop-2.jar").without_counters_file().start();
     let mut jvm = Jvm::builder().jar("shop.jar").start();
     cpu.add(&jvm);
     memory.add(&jvm);
@@ -91,6 +91,7 @@ fn every_query_returns_data_with_and_without_pod_labels() {
     let mut waiting = Vec::new();
     for (prometheus, mut choices) in servers.iter().zip(layouts) {
         wait_until("a scrape", || prometheus.first("jvmtap_source_up").is_some());
+        choices["service_name"] = json!("shop");
         choices["instance"] = json!(tap.address);
         choices["pid"] = json!(jvm.pid.to_string());
         for dashboard in &dashboards {

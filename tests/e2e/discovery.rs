@@ -49,6 +49,20 @@ fn names_a_jvm_by_its_main_class_or_jar() {
     assert_eq!(scrape.of(from_jar.pid).labels(PROCESS_CPU, "jvm"), ["shop-1.2.jar"]);
 }
 
+#[test]
+fn an_argument_file_gives_the_main_class_and_no_part_of_a_value_even_once_it_is_gone() {
+    let (tag, folder) = (unique_tag(), scratch());
+    let text = "-Dpath=\"a.jar:\\\n  b.jar\"\n-Ddb.password=\"alpha \\\"bravo charlie\\\" delta\"\n";
+    let jvms = [("kept", "-XX:+PerfDisableSharedMem"), ("gone", "-XX:-PerfDisableSharedMem")].map(|(name, flag)| {
+        fs::write(folder.path().join(name), text).unwrap();
+        Jvm::builder().tag(&tag).flags(&[flag, &format!("@{}", folder.path().join(name).display())]).start()
+    });
+    fs::remove_file(folder.path().join("gone")).unwrap();
+    let scrape = Tap::matching(&tag).passive().start().wait_until("both", |scrape| scrape.count(PROCESS_CPU) == 2);
+    // A class with no package after a file could be an argument, so only the JVM's own word makes it sure.
+    assert_eq!(jvms.each_ref().map(|jvm| scrape.of(jvm.pid).labels(PROCESS_CPU, "jvm").concat()), ["java", "Target"]);
+}
+
 /// Each jvmtap has a JVM inside it, and the tag on its command line.
 #[test]
 fn never_watches_itself_or_another_jvmtap() {

@@ -43,6 +43,16 @@ fn root_attaches_to_another_users_jvm_on_jdk_8() {
     check_found_and_attached(&jdk, Sandbox::default().user(NOBODY), Sandbox::default());
 }
 
+/// Its own ids do not open such a process's files in `/proc`.
+#[test]
+fn root_attaches_to_a_jvm_that_holds_a_capability() {
+    let Some(()) = needs::root() else { return };
+    let launcher = "setpriv --reuid=65534 --regid=65534 --clear-groups --inh-caps=+net_bind_service \
+                    --ambient-caps=+net_bind_service";
+    let launcher: Vec<String> = launcher.split(' ').map(Into::into).collect();
+    check_found_and_attached(Jdk::system(), Sandbox::default().launched_by(&launcher), Sandbox::default());
+}
+
 #[test]
 fn names_another_users_leftover_and_attaches_once_it_is_gone() {
     let Some(()) = needs::root() else { return };

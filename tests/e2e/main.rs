@@ -58,6 +58,7 @@ mod remote_jmx;
 mod resilience;
 mod restart_queries;
 mod run;
+mod service_name;
 mod settings;
 mod span_causes;
 mod stacks;

@@ -88,6 +88,7 @@ fn samples(text: &str) -> Samples {
     for (mut series, value) in Scrape::parse(text).samples.into_iter().filter(|(series, _)| from_rules(&series.name)) {
         if series.labels.remove("jvm").is_some() {
             series.labels.remove("pid");
+            series.labels.remove("service_name");
             if let Some(own) = series.labels.remove("exported_pid") {
                 series.labels.insert("pid".to_owned(), own);
             }

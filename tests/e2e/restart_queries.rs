@@ -93,6 +93,7 @@ fn queries() -> Vec<String> {
 fn figure(query: &str, jvm: &str) -> String {
     let variables = [
         ("$jvm", jvm),
+        ("$service_name", ".*"),
         ("$namespace", ".*"),
         ("$pod", ".*"),
         ("$instance", "host"),

@@ -6,7 +6,8 @@ use crate::support::{Collector, Jdk, Jvm, Tap, assert_near, needs, procfs};
 
 const MIB: f64 = 1024.0 * 1024.0;
 
-/// Sample names, by the labels they have besides `jvm` and `pid`.
+const OF_EVERY_SERIES: [&str; 3] = ["jvm", "pid", "service_name"];
+/// Sample names, by the labels they have besides those.
 const SAMPLES: &[(&[&str], &[&str])] = &[
     (&["area"], &["jvm_memory_used_bytes", "jvm_memory_committed_bytes", "jvm_memory_max_bytes"]),
     (&["area"], &["jvm_memory_init_bytes"]),
@@ -36,14 +37,14 @@ fn check_families(jdk: &Jdk) {
             let series = scrape.samples.keys().find(|series| series.name == *name);
             let found = &series.unwrap_or_else(|| panic!("{name} is missing")).labels;
             assert_eq!(
-                found.keys().filter(|key| *key != "jvm" && *key != "pid").collect::<Vec<_>>(),
+                found.keys().filter(|key| !OF_EVERY_SERIES.contains(&key.as_str())).collect::<Vec<_>>(),
                 *labels,
                 "{name}"
             );
         }
     }
     for series in scrape.samples.keys().filter(|series| !series.name.starts_with("jvmtap_")) {
-        assert!(series.labels.contains_key("jvm") && series.labels.contains_key("pid"), "{series:?}");
+        assert!(OF_EVERY_SERIES.iter().all(|&label| series.labels.contains_key(label)), "{series:?}");
     }
     assert!(scrape.value("jvmtap_process_resident_memory_bytes") > 0.0);
 

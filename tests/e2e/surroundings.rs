@@ -35,6 +35,35 @@ fn a_container_near_its_memory_limit_gets_no_signal_and_then_no_agent_until_it_h
     jvm.assert_unharmed();
 }
 
+fn launching(cgroup: &Cgroup, command: &str) -> Sandbox {
+    Sandbox::default().launched_by(&[cgroup.launcher(), command.split(' ').map(Into::into).collect()].concat())
+}
+
+/// As a sidecar sees a privileged container. The names of the cgroups above its own are hidden from it.
+#[test]
+fn a_limit_is_found_from_a_siblings_cgroup_namespace() {
+    let (Some(cgroup), Some(sibling)) = (Cgroup::new("memory", &unique_tag()), Cgroup::new("memory", &unique_tag())) else {
+        return;
+    };
+    let mut jvm = join_and_grow(&cgroup, Jvm::builder());
+    let limit = cgroup.leave_memory(10);
+    let mut tap = Tap::watching(&jvm).sandbox(launching(&sibling, "unshare --cgroup")).start();
+    let scrape = tap.wait_for_problem("attach", "short_of_memory");
+    assert_eq!(scrape.value("jvm_container_memory_limit_bytes"), limit as f64);
+    jvm.assert_never_signalled();
+}
+
+#[test]
+fn a_cgroup_that_only_jvmtap_has_mounted_is_found_and_one_that_neither_has_is_not_taken_for_room() {
+    let Some(cgroup) = needs::root().and_then(|()| Cgroup::new("memory", &unique_tag())) else { return };
+    let unmounted = || Sandbox::default().emptying("/sys/fs/cgroup");
+    let mut jvm = join_and_grow(&cgroup, Jvm::builder().sandbox(unmounted()));
+    cgroup.leave_memory(10);
+    Tap::watching(&jvm).start().wait_for_problem("attach", "short_of_memory");
+    Tap::watching(&jvm).sandbox(unmounted()).start().wait_for_problem("attach", "limits_unknown");
+    jvm.assert_never_signalled();
+}
+
 #[test]
 fn an_agent_that_runs_already_is_not_polled_until_the_container_has_room() {
     for attach in ["-XX:-DisableAttachMechanism", "-XX:+DisableAttachMechanism"] {

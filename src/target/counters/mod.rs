@@ -55,7 +55,7 @@ fn failed(error: io::Error) -> Problem {
 
 /// Where the JVM's counters file is now, or why it has none.
 fn locate(target: &Target) -> Result<PathBuf, Problem> {
-    target.mapped.as_ref().ok_or(Reason::PermissionDenied)?;
+    target.mapped_files()?;
     let mapped = MappedFiles::read(&target.process)?;
     match mapped.counters {
         Some(path) => Ok(path),
@@ -186,6 +186,11 @@ impl CountersFile {
     /// The JDK's feature release, such as 8 or 25.
     pub fn feature_release(&self) -> Option<u32> {
         self.text("java.property.java.vm.specification.version")?.trim_start_matches("1.").parse().ok()
+    }
+
+    /// The main class or jar with its arguments, which may hold secrets, and the class path.
+    pub fn command(&self) -> Option<(Cow<'_, str>, Cow<'_, str>)> {
+        self.text("sun.rt.javaCommand").zip(self.text("java.property.java.class.path"))
     }
 
     fn start(&self) -> u64 {

@@ -15,7 +15,7 @@ use std::os::unix::fs::FileExt;
 use rustix::fs::OFlags;
 
 use self::tables::Tables;
-use super::Target;
+use super::{Target, confinement};
 use super::mapped::LibraryImage;
 use crate::problem::{Problem, Reason};
 
@@ -112,7 +112,7 @@ impl Record<'_> {
 
 /// Opens the JVM's memory for reading, and loads its tables.
 pub fn open(target: &Target) -> Result<(File, Tables), Problem> {
-    let libjvm = &target.mapped.as_ref().ok_or(Reason::MemoryDenied)?.libjvm_image;
+    let libjvm = &target.mapped.as_ref().ok_or_else(|| confinement::denial(Reason::MemoryDenied))?.libjvm_image;
     let memory = target.process.open_proc("mem", OFlags::RDONLY).map_err(refusal)?;
     let tables = load_tables(&memory, libjvm)?;
     Ok((memory, tables))

@@ -13,10 +13,11 @@ use crate::clock;
 use crate::model::mbeans::Reloads;
 use crate::model::{Nanos, SECOND};
 use crate::problem::Problem;
-use crate::rule_file::{Flaw, Record, Rules};
+use crate::rule_file::{Record, Rules};
 use crate::source::jmx::runtime::Bridge;
 use crate::source::jmx::session::parse_reply;
 use crate::text::clean_up_to;
+use crate::yaml::Flaw;
 
 const MAX_BYTES: u64 = 4 << 20;
 /// The least time between looks at the file.

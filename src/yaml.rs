@@ -6,12 +6,24 @@ use std::rc::Rc;
 use yaml_rust2::parser::{Event, Parser};
 use yaml_rust2::scanner::TScalarStyle;
 
-use super::Flaw;
-
 const MAX_DEPTH: usize = 32;
 /// The most nodes that aliases may expand to.
 const MAX_NODES: usize = 1_000_000;
 const MERGE_KEY: &str = "<<";
+
+/// An error or a warning about one line.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}: {message}")]
+pub struct Flaw {
+    pub line: usize,
+    pub message: String,
+}
+
+impl Flaw {
+    pub fn at(line: usize, message: impl Into<String>) -> Self {
+        Self { line, message: message.into() }
+    }
+}
 
 #[derive(Clone)]
 pub struct Node {

@@ -1,5 +1,7 @@
 //! How a JVM was launched. Arguments and variables may hold secrets, so only chosen parts leave this file.
 
+mod words;
+
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::io;
@@ -43,6 +45,10 @@ pub struct Launch {
     options: Vec<String>,
     /// The main class, or the file name of the jar.
     pub main: Option<String>,
+    /// The jar, or else the entries of the class path.
+    pub class_path: Vec<String>,
+    /// Whether it names an `@file`, which may have changed since the JVM read it.
+    pub has_argument_file: bool,
     /// Those of [`SERVICE_ATTRIBUTES`] that its OpenTelemetry settings give.
     pub service: BTreeMap<&'static str, String>,
     pub host_name: Option<String>,
@@ -52,9 +58,7 @@ pub struct Launch {
 
 impl Launch {
     pub fn read(process: &Process, arguments: &[String], started: SystemTime) -> io::Result<Self> {
-        let environment = optional(process.read_proc("environ"))?.unwrap_or_default();
-        let variable =
-            |name: &str| environment.split('\0').find_map(|entry| entry.strip_prefix(name)?.strip_prefix('='));
+        let variables = process.variables()?;
         let read_unchanged = |path: &str| -> io::Result<String> {
             let path = process.proc_link("cwd")?.join(path);
             if process.open_regular(&path)?.metadata()?.modified()? > started {
@@ -69,7 +73,7 @@ impl Launch {
                 None
             })
         };
-        let launch = Self::parse(arguments, variable, file);
+        let launch = Self::parse(arguments, |name| variables.get(name), file);
         shortage.into_inner().map_or(Ok(launch), Err)
     }
 
@@ -79,7 +83,7 @@ impl Launch {
         variable: impl Fn(&str) -> Option<&'a str>,
         file: impl Fn(&str) -> Option<String>,
     ) -> Self {
-        let from_variable = |name: &str| variable(name).map(words).unwrap_or_default();
+        let from_variable = |name: &str| variable(name).map(words::of_options).unwrap_or_default();
         let mut launch = Self { options: from_variable("JAVA_TOOL_OPTIONS"), ..Self::default() };
         let Some((program, arguments)) = arguments.split_first() else { return launch };
         if file_name(program) == "java" {
@@ -89,6 +93,9 @@ impl Launch {
             launch.options.extend(arguments.iter().map(|argument| argument.trim_start_matches("-J").to_owned()));
         }
         launch.options.extend(from_variable("_JAVA_OPTIONS"));
+        if launch.class_path.is_empty() {
+            launch.set_class_path(variable("CLASSPATH").unwrap_or("."));
+        }
 
         let paths = launch
             .options
@@ -96,7 +103,7 @@ impl Launch {
             .filter_map(|option| option.strip_prefix("-XX:VMOptionsFile=").or(option.strip_prefix("-XX:Flags=")));
         for text in paths.take(4).map(&file).collect::<Vec<_>>() {
             launch.incomplete |= text.is_none();
-            launch.options.extend(words(&text.unwrap_or_default()));
+            launch.options.extend(words::of_file(&text.unwrap_or_default()));
         }
         launch.host_name = variable("HOSTNAME").map(str::to_owned);
         launch.service = launch.service_attributes(variable);
@@ -105,13 +112,13 @@ impl Launch {
 
     fn service_attributes<'a>(&self, variable: impl Fn(&str) -> Option<&'a str>) -> BTreeMap<&'static str, String> {
         let setting = |property: &str, name: &str| {
-            let given = self.options.iter().rev().find_map(|option| option.strip_prefix(property));
-            given.map(str::to_owned).or_else(|| variable(name).map(str::to_owned)).filter(|value| !value.is_empty())
+            let given = self.property(property).map(str::to_owned);
+            given.or_else(|| variable(name).map(str::to_owned)).filter(|value| !value.is_empty())
         };
-        let attributes = setting("-Dotel.resource.attributes=", "OTEL_RESOURCE_ATTRIBUTES").unwrap_or_default();
+        let attributes = setting("otel.resource.attributes", "OTEL_RESOURCE_ATTRIBUTES").unwrap_or_default();
         let known =
             |(key, value): (String, String)| Some((*SERVICE_ATTRIBUTES.iter().find(|known| **known == key)?, value));
-        let name = setting("-Dotel.service.name=", "OTEL_SERVICE_NAME").map(|name| ("service.name", name));
+        let name = setting("otel.service.name", "OTEL_SERVICE_NAME").map(|name| ("service.name", name));
         key_value_list(&attributes).filter_map(known).chain(name).collect()
     }
 
@@ -127,11 +134,12 @@ impl Launch {
         for argument in arguments {
             match argument.strip_prefix('@').map(&file) {
                 None => expanded.push(Some((argument.clone(), after_file))),
-                Some(Some(text)) => expanded.extend(words(&text).into_iter().map(|word| Some((word, false)))),
+                Some(Some(text)) => expanded.extend(words::of_file(&text).into_iter().map(|word| Some((word, false)))),
                 Some(None) => expanded.push(None),
             }
             after_file |= argument.starts_with('@');
         }
+        self.has_argument_file = after_file;
         let mut arguments = expanded.into_iter();
         let mut runs_file = false;
         while let Some(argument) = arguments.next() {
@@ -141,19 +149,45 @@ impl Launch {
             };
             if let Some(main) = argument.strip_prefix("--module=").or((!argument.starts_with('-')).then_some(&argument))
             {
-                let main =
-                    if runs_file || main.contains('.') { file_name(main).to_owned() } else { main.replace('/', ".") };
+                if runs_file {
+                    self.class_path = vec![main.to_owned()];
+                }
+                let main = main_name(main, runs_file);
                 // The file may have named the main class when the JVM read it, and this may be a secret argument.
                 let is_sure = !after_file || CLASS_NAME.is_match(&main) || (runs_file && main.ends_with(".jar"));
                 self.main = is_sure.then_some(main);
                 return;
             }
             runs_file |= argument == "-jar";
-            if TAKES_VALUE.contains(&argument.as_str()) {
-                arguments.next();
+            let value = TAKES_VALUE.contains(&argument.as_str()).then(|| arguments.next()).flatten().flatten();
+            match (argument.as_str(), value) {
+                ("-cp" | "-classpath" | "--class-path", Some((list, _))) => self.set_class_path(&list),
+                (joined, _) => joined.strip_prefix("--class-path=").into_iter().for_each(|list| self.set_class_path(list)),
             }
             self.options.push(argument);
         }
+    }
+
+    fn set_class_path(&mut self, list: &str) {
+        self.class_path = list.split(':').map(str::to_owned).collect();
+    }
+
+    /// Takes the JVM's own word for what it runs. Its `command` is the main class or jar, and then the arguments.
+    pub fn correct(&mut self, command: &str, class_path: &str) {
+        // A jar is the whole class path, and only so can a space in its name be told from one after it.
+        let after_jar = command.strip_prefix(class_path).filter(|_| class_path.ends_with("ar"));
+        let runs_file = after_jar.is_some_and(|rest| rest.is_empty() || rest.starts_with(' '));
+        let main = if runs_file { class_path } else { command.split(' ').next().unwrap_or_default() };
+        // A source file is run by the compiler.
+        if !main.is_empty() && !main.starts_with("jdk.compiler/") {
+            self.main = Some(main_name(main, runs_file));
+            self.set_class_path(class_path);
+        }
+    }
+
+    /// A system property from the options.
+    pub fn property(&self, name: &str) -> Option<&str> {
+        self.options.iter().rev().find_map(|option| option.strip_prefix("-D")?.strip_prefix(name)?.strip_prefix('='))
     }
 
     /// Whether the boolean `-XX` flag `name` was switched on.
@@ -216,7 +250,7 @@ impl Launch {
     }
 
     pub fn sets_property(&self, name: &str) -> bool {
-        self.options.iter().any(|option| option.starts_with(&format!("-D{name}=")))
+        self.property(name).is_some()
     }
 
     pub fn reduces_signal_usage(&self) -> bool {
@@ -224,12 +258,9 @@ impl Launch {
     }
 }
 
-/// Splits as the launcher does: a quote runs to its mate or to the end of the line, and `#` begins a comment.
-fn words(text: &str) -> Vec<String> {
-    static WORD: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#"#.*|("[^"\n]*"?|'[^'\n]*'?|[^\s"'])+"#).expect("valid"));
-    let found = WORD.find_iter(text).map(|word| word.as_str()).filter(|word| !word.starts_with('#'));
-    found.map(|word| word.trim_end().replace(['"', '\''], "")).collect()
+/// A jar without its folder, or a class without its module and with dots.
+fn main_name(written: &str, is_file: bool) -> String {
+    if is_file || written.contains('.') { file_name(written).to_owned() } else { written.replace('/', ".") }
 }
 
 fn file_name(path: &str) -> &str {
@@ -247,7 +278,7 @@ mod tests {
             "flags" => Some("+DisableAttachMechanism".to_owned()),
             _ => None,
         };
-        Launch::parse(&words(line), |name| (name == "JAVA_TOOL_OPTIONS").then_some(tool_options), file)
+        Launch::parse(&words::of_options(line), |name| (name == "JAVA_TOOL_OPTIONS").then_some(tool_options), file)
     }
 
     #[test]
@@ -263,6 +294,20 @@ mod tests {
             ("jsvc -user secret com.acme.App", None),
         ] {
             assert_eq!(launch(line, "").main.as_deref(), main, "{line}");
+        }
+    }
+
+    #[test]
+    fn the_jvms_own_word_gives_the_main_class_or_jar_and_never_an_argument() {
+        for (command, class_path, main) in [
+            ("com.acme.App secret", "a.jar:b.jar", "com.acme.App"),
+            ("/opt/my app/shop.jar secret", "/opt/my app/shop.jar", "shop.jar"),
+            ("shop/com.acme.App secret", "", "com.acme.App"),
+        ] {
+            let mut launch = launch("java @unreadable secret", "");
+            assert!(launch.has_argument_file);
+            launch.correct(command, class_path);
+            assert_eq!(launch.main.as_deref(), Some(main));
         }
     }
 
