@@ -1,6 +1,7 @@
-# The image that you built and pushed, with its tag or digest. The DaemonSet and the demo need it.
+# The image that you built and pushed, with its tag or digest. The DaemonSet, injection and the demo need it.
 image: ""
 imagePullPolicy: IfNotPresent
+# An injected pod gets these too, and finds them in its own namespace.
 imagePullSecrets: []
 
 # Scrapes every container port named "jvmtap" (the sidecars), and the DaemonSet. Needs the Prometheus Operator.
@@ -13,6 +14,10 @@ podMonitor:
   namespaces: []
   # A label selector that narrows the pods further.
   selector: {}
+  # Prometheus refuses a scrape with more samples than this. A JVM gives some hundreds, and more with MBeans. 0 is no limit.
+  sampleLimit: 0
+  # The labels of a sidecar's pod to copy to its series.
+  podTargetLabels: []
   # Further fields of each endpoint, such as metricRelabelings.
   endpoint: {}
 
@@ -141,9 +146,31 @@ daemonSet:
     limits: {memory: 128Mi}
   nodeSelector:
     kubernetes.io/os: linux
+  affinity: {}
   tolerations: []
+  updateStrategy: {}
   priorityClassName: ""
+  podLabels: {}
   podAnnotations: {}
+  # Under the runtime's profile it cannot read JVMs on the host or in privileged pods. For those, {type: Unconfined}.
+  appArmorProfile: {}
+  # Adds GC overlap to the spans of each node's pods, and passes them to settings.otlp_endpoint. It asks for no
+  # credentials: every pod in the cluster can reach it, unless networkPolicy says otherwise. Add 128Mi to the memory limit.
+  relay:
+    enabled: false
+
+# Who may connect to the DaemonSet's pods. Each list is a NetworkPolicy's `from`; an empty one lets everybody in.
+networkPolicy:
+  enabled: false
+  metricsFrom: []
+  relayFrom: []
+
+# Adds the sidecar to each new pod that has the label `jvmtap: enabled`, or whose namespace has it. A pod opts out with
+# `jvmtap: disabled`. Needs MutatingAdmissionPolicy; docs/kubernetes.md has the annotations.
+injection:
+  enabled: false
+  # The sidecar's CPU limit where the application has one. In a Guaranteed pod its requests are its limits.
+  cpuLimit: 200m
 
 # A sample JVM with a visible GC cost, and a sidecar that watches it.
 demo:
@@ -154,5 +181,5 @@ demo:
     requests: {cpu: 100m, memory: 256Mi}
     limits: {cpu: 500m, memory: 256Mi}
 
-# The demo's sidecar; charts/jvmtap-sidecar/values.yaml has the keys. Its image defaults to the one above.
+# The injected sidecar and the demo's; charts/jvmtap-sidecar/values.yaml has the keys. Its image defaults to the one above.
 sidecar: {}

@@ -21,6 +21,8 @@ spec:
               required: [selector]
               properties:
                 selector: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                sampleLimit: {type: integer}
+                podTargetLabels: {type: array, items: {type: string}}
                 namespaceSelector:
                   type: object
                   properties:

@@ -4,6 +4,8 @@ podMonitor:
   labels: {release: monitoring}
   namespaces: [shop]
   selector: {matchLabels: {team: a}}
+  sampleLimit: 2000000
+  podTargetLabels: [team]
   endpoint:
     scrapeTimeout: 5s
     relabelings: [{action: replace, targetLabel: cluster, replacement: eu}]
@@ -13,9 +15,20 @@ dashboards:
   annotations: {grafana_folder: JVM}
 daemonSet:
   enabled: true
-  settings: {top_threads: 5, otlp_ca_file: /tls/ca.crt}
+  settings: {top_threads: 5, otlp_endpoint: "https://collector:4318", otlp_ca_file: /tls/ca.crt}
   env: [{name: OTEL_METRICS_EXPORTER, value: none}]
   volumes: [{name: tls, secret: {secretName: collector}}]
   volumeMounts: [{name: tls, mountPath: /tls}]
   tolerations: [{operator: Exists}]
   podAnnotations: {team: platform}
+  podLabels: {team: platform}
+  affinity:
+    nodeAffinity:
+      requiredDuringSchedulingIgnoredDuringExecution:
+        nodeSelectorTerms: [{matchExpressions: [{key: pool, operator: In, values: [java]}]}]
+  updateStrategy: {type: RollingUpdate, rollingUpdate: {maxUnavailable: 25%}}
+  appArmorProfile: {type: Unconfined}
+  relay: {enabled: true}
+networkPolicy:
+  enabled: true
+  relayFrom: [{namespaceSelector: {matchLabels: {team: a}}}]

@@ -114,7 +114,7 @@ groups:
             (jvm:gc_cpu_share:ratio or jvm:gc_cpu_cores:rate)
             and (
               (jvm:gc_cpu_share:ratio > {{ .share }} and jvm:cpu_cores:rate >= {{ $alerts.minCpuCores }})
-              or last_over_time(jvm:heap_live:ratio[{{ $window }}]) > {{ .exhausted }}
+              or last_over_time(jvm:heap_live:ratio[{{ $window }}]) > {{ hasKey . "exhausted" | ternary .exhausted 0.9 }}
             )
             {{ $firing | replace "NAME" "JvmGcSpiral" }}
             unless max_over_time(jvm:heap_live:ratio[{{ $window }}]) <= {{ .heapAfterGc }}

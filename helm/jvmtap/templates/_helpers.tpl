@@ -18,3 +18,33 @@ name: {{ include "jvmtap.fullname" $root }}{{ index . 1 }}
 namespace: {{ $root.Release.Namespace | quote }}
 labels: {{- mergeOverwrite $labels (index . 2) | toYaml | nindent 2 }}
 {{- end }}
+
+{{- define "jvmtap.nodeSelector" -}}
+{{ include "jvmtap.selector" . }}
+app.kubernetes.io/component: node
+{{- end }}
+
+{{/* The library chart's values, with this chart's image unless they name another. */}}
+{{- define "jvmtap.sidecarValues" -}}
+{{- $image := pick .Values "image" "imagePullPolicy" }}
+{{- mergeOverwrite (deepCopy .Values.sidecar) (.Values.sidecar.image | empty | ternary $image dict) | toYaml }}
+{{- end }}
+
+{{/* "true" if .settings or .env may name a collector, and else "false". */}}
+{{- define "jvmtap.hasCollector" -}}
+{{ or (hasKey .settings "otlp_endpoint") (hasKey .settings "config") (regexMatch "OTLP_\\w*ENDPOINT" (toJson .env)) }}
+{{- end }}
+
+{{/* A value as a CEL literal. CEL wants one type for all that is in a list or a map, so each is made dynamic. */}}
+{{- define "jvmtap.cel" -}}
+{{- $parts := list }}
+{{- if kindIs "map" . }}
+{{- range $key, $value := . }}{{ $parts = append $parts (printf "%s: dyn(%s)" (toJson $key) (include "jvmtap.cel" $value)) }}{{ end }}
+{{- join ", " $parts | printf "{%s}" }}
+{{- else if kindIs "slice" . }}
+{{- range . }}{{ $parts = append $parts (printf "dyn(%s)" (include "jvmtap.cel" .)) }}{{ end }}
+{{- join ", " $parts | printf "[%s]" }}
+{{- else }}
+{{- toJson . }}
+{{- end }}
+{{- end }}

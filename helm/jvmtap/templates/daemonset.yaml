@@ -1,18 +1,31 @@
 {{- with .Values.daemonSet }}
 {{- if .enabled }}
+{{- $relays := (.relay).enabled }}
+{{- $settings := deepCopy .settings }}
+{{- range .env }}
+{{- if hasPrefix "JVMTAP_" .name }}{{ $_ := set $settings (trimPrefix "JVMTAP_" .name | lower) .value }}{{ end }}
+{{- end }}
+{{- if or (ne (lower ($settings.mode | default "passive")) "passive") $settings.mbean_rules }}
+{{- fail "The DaemonSet is passive: JMX is out of its reach, in each pod's own network. Remove mode and mbean_rules from daemonSet, and give the pods that need them a sidecar (injection.enabled)." }}
+{{- end }}
+{{- if and $relays (or $settings.relay_http $settings.relay_grpc) }}
+{{- fail "daemonSet.relay chooses the relay's addresses. Remove relay_http and relay_grpc from daemonSet." }}
+{{- end }}
+{{- if and $relays (eq (include "jvmtap.hasCollector" .) "false") }}
+{{- fail "daemonSet.relay needs a collector to send to: set daemonSet.settings.otlp_endpoint." }}
+{{- end }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata: {{- include "jvmtap.metadata" (list $ "-node" dict) | nindent 2 }}
 spec:
   selector:
-    matchLabels:
-      {{- include "jvmtap.selector" $ | nindent 6 }}
-      app.kubernetes.io/component: node
+    matchLabels: {{- include "jvmtap.nodeSelector" $ | nindent 6 }}
+  {{- with .updateStrategy }}
+  updateStrategy: {{ toJson . }}
+  {{- end }}
   template:
     metadata:
-      labels:
-        {{- include "jvmtap.selector" $ | nindent 8 }}
-        app.kubernetes.io/component: node
+      labels: {{- merge (include "jvmtap.nodeSelector" $ | fromYaml) (.podLabels | default dict) | toYaml | nindent 8 }}
       annotations: {{ toJson .podAnnotations }}
     spec:
       hostPID: true
@@ -20,15 +33,30 @@ spec:
       enableServiceLinks: false
       imagePullSecrets: {{ toJson $.Values.imagePullSecrets }}
       nodeSelector: {{ toJson .nodeSelector }}
+      {{- with .affinity }}
+      affinity: {{ toJson . }}
+      {{- end }}
       tolerations: {{ toJson .tolerations }}
       priorityClassName: {{ quote .priorityClassName }}
       containers:
         - name: jvmtap
           image: {{ include "jvmtap.image" $.Values }}
           imagePullPolicy: {{ $.Values.imagePullPolicy }}
-          args: [--mode=passive, --pod-labels-from=/var/log/containers]
+          args:
+            - --mode=passive
+            {{- if not (hasKey $settings "pod_labels_from") }}
+            - --pod-labels-from=/var/log/containers
+            {{- end }}
+            {{- if $relays }}
+            - --relay-http=0.0.0.0:4318
+            - --relay-grpc=0.0.0.0:4317
+            {{- end }}
           ports:
             - {name: jvmtap-node, containerPort: 9414}
+            {{- if $relays }}
+            - {name: otlp-http, containerPort: 4318}
+            - {name: otlp-grpc, containerPort: 4317}
+            {{- end }}
           env:
             - {name: K8S_NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: OTEL_RESOURCE_ATTRIBUTES, value: k8s.node.name=$(K8S_NODE_NAME)}
@@ -46,6 +74,9 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             seccompProfile: {type: RuntimeDefault}
+            {{- with .appArmorProfile }}
+            appArmorProfile: {{ toJson . }}
+            {{- end }}
           volumeMounts:
             - {name: log-links, mountPath: /var/log/containers, readOnly: true}
             {{- with .volumeMounts }}

@@ -1,9 +1,6 @@
 {{- with .Values.demo }}
 {{- if .enabled }}
-{{- $sidecar := deepCopy $.Values.sidecar }}
-{{- if not $sidecar.image }}
-{{- $sidecar = mergeOverwrite $sidecar (pick $.Values "image" "imagePullPolicy") }}
-{{- end }}
+{{- $sidecar := include "jvmtap.sidecarValues" $ | fromYaml }}
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "jvmtap.metadata" (list $ "-demo" dict) | nindent 2 }}

@@ -11,8 +11,20 @@ spec:
     any: true
     {{- end }}
   selector: {{ toJson .selector }}
+  {{- with .sampleLimit }}
+  sampleLimit: {{ int . }}
+  {{- end }}
+  {{- with .podTargetLabels }}
+  podTargetLabels: {{ toJson . }}
+  {{- end }}
   podMetricsEndpoints:
-    - {{ mergeOverwrite (dict "port" "jvmtap" "interval" .interval) .endpoint | toYaml | indent 6 | trim }}
+    - {{ mergeOverwrite (dict "port" "jvmtap" "interval" .interval) (omit .endpoint "relabelings") | toYaml | indent 6 | trim }}
+      relabelings:
+        # It would name the sidecar, and the series are about another container.
+        - {action: labeldrop, regex: container}
+        {{- with .endpoint.relabelings }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
 {{- if $.Values.daemonSet.enabled }}
 ---
 apiVersion: monitoring.coreos.com/v1
@@ -20,9 +32,10 @@ kind: PodMonitor
 metadata: {{- include "jvmtap.metadata" (list $ "-node" .labels) | nindent 2 }}
 spec:
   selector:
-    matchLabels:
-      {{- include "jvmtap.selector" $ | nindent 6 }}
-      app.kubernetes.io/component: node
+    matchLabels: {{- include "jvmtap.nodeSelector" $ | nindent 6 }}
+  {{- with .sampleLimit }}
+  sampleLimit: {{ int . }}
+  {{- end }}
   podMetricsEndpoints:
     - port: jvmtap-node
       honorLabels: true
