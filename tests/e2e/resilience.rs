@@ -68,13 +68,19 @@ fn survives_a_connector_that_never_answers() {
 }
 
 #[test]
-fn survives_the_embedded_jvm_running_out_of_memory() {
-    check_survives("huge", "jvmtap_short_of_resources", "OutOfMemoryError");
+fn survives_a_reply_that_is_larger_than_its_heap() {
+    check_survives("huge", "unreachable", "larger than 32 MiB");
 }
 
 #[test]
-fn refuses_a_reply_of_a_class_that_is_not_allowed() {
-    check_survives("foreign", "unreachable", "java.io.File");
+fn a_value_of_a_class_that_is_not_allowed_is_left_out_and_costs_no_other() {
+    let mut hostile = Jvm::builder().start();
+    hostile.send("misbehave foreign");
+    let mut tap = Tap::watching(&hostile).start();
+    let scrape = tap.wait_for_polls(3);
+    assert_eq!(scrape.labels("jvm_memory_used_bytes", "area"), ["heap", "nonheap"]);
+    assert!(!scrape.labels("jvm_gc_collection_seconds_count", "gc").contains(&"Hostile"));
+    hostile.assert_unharmed();
 }
 
 #[test]
