@@ -62,7 +62,8 @@ pub fn run(Arguments { duration, format, selected }: Arguments) -> anyhow::Resul
     let (Discovered { target, identity }, settings) = selected.one_jvm()?;
     let process = target.process.pid;
     let stop = Stop::on_signals()?;
-    let peer = Arc::new(LocalPeer::new(Arc::new(attaching::attacher(&target, &settings, &stop)?), &settings.jmx_options()));
+    let peer =
+        Arc::new(LocalPeer::new(Arc::new(attaching::attacher(&target, &settings, &stop)?), &settings.jmx_options()));
     ensure!(!peer.is_heap_nearly_full(true), "cannot take stacks: {}", Reason::HeapFull.cause());
     let session = peer.connect(None).context("cannot take stacks")?;
 

@@ -53,7 +53,8 @@ impl Peer {
             let differs = |key: &&String| {
                 let (is_there, stands_still) = (before.contains_key(*key), bits(&before, key) == bits(&after, key));
                 let is_lasting = is_there == after.contains_key(*key);
-                is_lasting && (ours.contains_key(*key) != is_there || (stands_still && bits(&ours, key) != bits(&after, key)))
+                is_lasting
+                    && (ours.contains_key(*key) != is_there || (stands_still && bits(&ours, key) != bits(&after, key)))
             };
             let describe = |key: &String| format!("{key}: agent {:?}, jvmtap {:?}", before.get(key), ours.get(key));
             let differences: Vec<String> = keys.into_iter().filter(differs).map(describe).collect();
@@ -82,7 +83,8 @@ fn wait_for_readings(tap: &mut Tap) {
 }
 
 fn samples(text: &str) -> Samples {
-    let types: BTreeMap<&str, &str> = text.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split_once(' ')).collect();
+    let types: BTreeMap<&str, &str> =
+        text.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split_once(' ')).collect();
     let from_rules = |name: &str| !NOT_FROM_RULES.iter().any(|start| name.starts_with(start));
     let mut samples = Samples::new();
     for (mut series, value) in Scrape::parse(text).samples.into_iter().filter(|(series, _)| from_rules(&series.name)) {
@@ -125,23 +127,34 @@ fn the_default_format_in_lower_case_with_the_jvms_own_beans() {
 
 #[test]
 fn a_kafka_broker() {
-    let (Some(kafka), Some(peer)) = (needs::library("kafka"), Peer::new(include_str!("../mbean-rules/kafka.yaml"))) else {
+    let (Some(kafka), Some(peer)) = (needs::library("kafka"), Peer::new(include_str!("../mbean-rules/kafka.yaml")))
+    else {
         return;
     };
     let (folder, jdk) = (scratch(), Jdk::system());
     let class_path = format!(".:{}/*", kafka.display());
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/servers/Broker.java");
-    run(command(jdk.tool("javac")).current_dir(&folder).args(["-Xlint:all,-path", "-Werror", "-cp", &class_path, "-d", ".", source]));
+    run(command(jdk.tool("javac")).current_dir(&folder).args([
+        "-Xlint:all,-path",
+        "-Werror",
+        "-cp",
+        &class_path,
+        "-d",
+        ".",
+        source,
+    ]));
     let mut java = command(jdk.tool("java"));
     java.current_dir(&folder).args(["-Xmx512m", "-XX:TieredStopAtLevel=1", &peer.flag, "-cp", &class_path, "Broker"]);
-    let mut broker = Process::spawn("Kafka", java.args([free_port(), free_port(), 20].map(|number| number.to_string())));
+    let mut broker =
+        Process::spawn("Kafka", java.args([free_port(), free_port(), 20].map(|number| number.to_string())));
     broker.wait_for("the broker", |process| process.stdout().contains("ready\n").then_some(()));
     assert!(peer.assert_agrees(&mut peer.tap(broker.pid_of("java"))) > 2_000);
 }
 
 #[test]
 fn tomcat() {
-    let (Some(files), Some(peer)) = (needs::library("tomcat"), Peer::new(include_str!("../mbean-rules/tomcat.yaml"))) else {
+    let (Some(files), Some(peer)) = (needs::library("tomcat"), Peer::new(include_str!("../mbean-rules/tomcat.yaml")))
+    else {
         return;
     };
     let (home, base, port) = (files.join("usr/share/tomcat10").display().to_string(), scratch(), free_port());

@@ -23,7 +23,8 @@ fn with_shapes() -> Jvm {
 fn a_getter_that_hangs_throws_or_is_unreadable_costs_only_its_attribute() {
     let mut jvm = Jvm::builder().flags(&["-Xmx1g"]).start();
     jvm.send("register-faulty 1");
-    let rules = RuleFile::new("rules: [{pattern: 'faulty<.*><>(?!Unwanted)'}, {pattern: 'faulty<.*><>Huge: (x)', name: huge}]");
+    let rules =
+        RuleFile::new("rules: [{pattern: 'faulty<.*><>(?!Unwanted)'}, {pattern: 'faulty<.*><>Huge: (x)', name: huge}]");
     let mut tap = with_rules(Tap::watching(&jvm), &rules).start();
     let first = tap.wait_until("the getter that works", |scrape| scrape.has(READINGS)).value(READINGS);
     let scrape = tap.wait_until("ten more readings", |scrape| scrape.sum(READINGS) > first + 10.0);
@@ -36,7 +37,9 @@ fn a_getter_that_hangs_throws_or_is_unreadable_costs_only_its_attribute() {
     tap.wait_for_log("6 MBean attributes gave no value");
 
     jvm.send("mend-faulty");
-    tap.wait_until("the mended getter", |scrape| scrape.has("faulty_Store_Hanging") && scrape.sum("jvmtap_mbeans_stuck_calls") == 0.0);
+    tap.wait_until("the mended getter", |scrape| {
+        scrape.has("faulty_Store_Hanging") && scrape.sum("jvmtap_mbeans_stuck_calls") == 0.0
+    });
     jvm.assert_unharmed();
 }
 
@@ -89,7 +92,8 @@ fn each_jvm_gets_the_first_file_that_fits_its_command_line() {
     jvms.iter_mut().for_each(|jvm| _ = jvm.send("register-shapes"));
     let (general, own) = (RuleFile::new(RATIO), RuleFile::new(&RATIO.replace("name: ratio", "name: share")));
     let tap = Tap::matching(&tag).args(&["--mbean-rules", &format!("{}={special}", own.path)]);
-    let scrape = with_rules(tap, &general).start().wait_until("both", |scrape| scrape.has("ratio") && scrape.has("share"));
+    let scrape =
+        with_rules(tap, &general).start().wait_until("both", |scrape| scrape.has("ratio") && scrape.has("share"));
     assert_eq!(scrape.labels("ratio", "pid"), [jvms[0].pid.to_string()]);
     assert_eq!(scrape.labels("share", "pid"), [jvms[1].pid.to_string()]);
 }
@@ -132,7 +136,8 @@ fn prometheus_accepts_every_shape() {
     let (jvm, rules) = (with_shapes(), RuleFile::new(include_str!("../mbean-rules/shapes.yaml")));
     let mut tap = with_rules(Tap::watching(&jvm), &rules).start();
     tap.wait_until("the series", |scrape| scrape.has("shapes_inner"));
-    let mut check = command(promtool).args(["check", "metrics"]).stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut check =
+        command(promtool).args(["check", "metrics"]).stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     check.stdin.take().unwrap().write_all(&tap.get("/metrics", &[]).into_body()).unwrap();
     // Its status is 1 for text that it cannot parse, and 3 for names that break its conventions, as the rules' do.
     let output = check.wait_with_output().unwrap();

@@ -112,7 +112,9 @@ mod a_jvm_that_refuses_jmx_is_not_taken_for_hung {
 #[test]
 fn the_bridges_own_failures_are_not_blamed_on_the_jvm() {
     let (jdk, classes) = (Jdk::system(), scratch());
-    let sources = ["java/bridge/Failure.java", "java/bridge/Json.java", "tests/fixtures/java/FailureKinds.java"];
+    let in_bridge = |class| format!("java/bridge/{class}.java");
+    let bridge = ["Failure", "Jrmp", "Json", "Reply", "ReplyFilter", "Route", "Stub"].map(in_bridge);
+    let sources = bridge.iter().map(String::as_str).chain(["tests/fixtures/java/FailureKinds.java"]);
     run(command(jdk.tool("javac")).current_dir(env!("CARGO_MANIFEST_DIR")).arg("-d").arg(classes.path()).args(sources));
     let kinds = run(command(jdk.tool("java")).arg("-cp").arg(classes.path()).arg("jvmtap.FailureKinds"));
     let expected = [
