@@ -34,7 +34,7 @@ final class Failure {
         if (error instanceof JMException || error instanceof JMRuntimeException) {
             return "reply"; // One bean's own exception, whatever its class.
         }
-        if (isRemote && error instanceof SecurityException && message.matches(LOGIN_FAILURE)) {
+        if (isRemote && error instanceof SecurityException && String.valueOf(error.getMessage()).matches(LOGIN_FAILURE)) {
             return "login";
         }
         // The target's filter comes back as a ServerException. Ours does not.

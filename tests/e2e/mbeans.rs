@@ -23,8 +23,9 @@ fn with_shapes() -> Jvm {
 fn a_getter_that_hangs_throws_or_is_unreadable_costs_only_its_attribute() {
     let mut jvm = Jvm::builder().flags(&["-Xmx1g"]).start();
     jvm.send("register-faulty 1");
-    let rules =
-        RuleFile::new("rules: [{pattern: 'faulty<.*><>(?!Unwanted)'}, {pattern: 'faulty<.*><>Huge: (x)', name: huge}]");
+    let rules = RuleFile::new(
+        "rules: [{pattern: 'faulty<.*><>(?!Unwanted)'}, {pattern: 'faulty<[^>]*><>Huge: (x)', name: huge}]",
+    );
     let mut tap = with_rules(Tap::watching(&jvm), &rules).start();
     let first = tap.wait_until("the getter that works", |scrape| scrape.has(READINGS)).value(READINGS);
     let scrape = tap.wait_until("ten more readings", |scrape| scrape.sum(READINGS) > first + 10.0);

@@ -145,8 +145,9 @@ fn a_wrong_password_is_named_and_can_be_mended_in_the_file() {
 fn with_tls_it_trusts_only_its_trust_store() {
     let connector = Connector::new();
     let (server, stranger) = (connector.store("server"), connector.store("stranger"));
-    let _jvm =
-        connector.start(Jdk::system(), &[&store_flags("keyStore", &server)[..], &[jmxremote("ssl=true")]].concat());
+    // A plain registry cannot share its port with TLS.
+    let flags = ["ssl=true", &format!("rmi.port={}", free_port())].map(jmxremote);
+    let _jvm = connector.start(Jdk::system(), &[&store_flags("keyStore", &server)[..], &flags].concat());
     let trusting = |store: &str| connector.rules(&format!("ssl:\n  enabled: true\n{}", store_key("trustStore", store)));
     let rules = RuleFile::new(&trusting(&stranger));
     let mut tap = watching(&rules).start();

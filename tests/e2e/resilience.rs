@@ -64,7 +64,7 @@ fn check_survives(manner: &str, reason: &str, symptom: &str) {
 
 #[test]
 fn survives_a_connector_that_never_answers() {
-    check_survives("hang", "unreachable", "SocketTimeoutException");
+    check_survives("hang", "unreachable", "no answer in time");
 }
 
 #[test]

@@ -43,12 +43,6 @@ const OPTIONS: &[&str] = &[
     "-XX:+UnlockDiagnosticVMOptions",
     "-XX:GuaranteedSafepointInterval=60000",
     "-XX:AsyncDeflationInterval=60000",
-    "-Dsun.rmi.transport.tcp.responseTimeout=10000",
-    "-Dsun.rmi.transport.tcp.handshakeTimeout=10000",
-    // Longer than a poll's interval: each new socket would cost the target a thread.
-    "-Dsun.rmi.transport.connectionTimeout=900000",
-    // RMI keeps a thread for a dead target until three DGC clean calls have failed, by default minutes apart.
-    "-Dsun.rmi.dgc.cleanInterval=1000",
 ];
 
 /// jvmtap's own Java runtime. A target's runtime is never loaded: it is not trusted.

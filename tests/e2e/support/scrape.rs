@@ -131,7 +131,7 @@ fn parse_sample(line: &str) -> Option<(Series, f64)> {
 }
 
 fn parse_name(text: &str) -> Option<(String, &str)> {
-    let (name, rest) = text.split_at(text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_')?);
+    let (name, rest) = text.split_at(text.find(|c: char| !c.is_ascii_alphanumeric() && !matches!(c, '_' | ':'))?);
     (!name.is_empty()).then(|| (name.to_owned(), rest))
 }
 

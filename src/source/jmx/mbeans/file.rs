@@ -22,7 +22,7 @@ const MAX_BYTES: u64 = 4 << 20;
 /// The least time between looks at the file.
 const CHECK_PACE: Nanos = SECOND;
 /// Thousands of beans need more heap than the platform's few. It is taken only as it is needed.
-const JVM_OPTIONS: &[&str] = &["-Xmx512m", "-Xmn8m"];
+const JVM_OPTIONS: &[&str] = &["-Xms16m", "-Xmx512m", "-Xmn8m"];
 
 /// The setting `FILE[=REGEX]`.
 #[derive(Clone, Debug)]
