@@ -166,6 +166,9 @@ fn families_made_at_run_time_are_merged_by_name_and_need_no_pid() {
     let remote = labels_of(&Identity { name: "broker".into(), service_name: "kafka".into(), ..Identity::default() });
     let text = encode(merge([(family("a"), &remote), (family("b"), &remote)].into_iter()), Format::Classic).unwrap();
     let series: Vec<_> = text.lines().filter_map(|line| line.strip_prefix("kafka_lag")?.split(' ').next()).collect();
-    assert_eq!(series, [r#"{jvm="broker",service_name="kafka",topic="a"}"#, r#"{jvm="broker",service_name="kafka",topic="b"}"#]);
+    assert_eq!(
+        series,
+        [r#"{jvm="broker",service_name="kafka",topic="a"}"#, r#"{jvm="broker",service_name="kafka",topic="b"}"#]
+    );
     assert_eq!(text.matches("# TYPE").count(), 1);
 }

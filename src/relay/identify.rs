@@ -61,13 +61,14 @@ impl Origin {
         };
         let Some(pid) = &self.pid else {
             let is_java = |name: &String| ["java", "jdk", "jre"].iter().any(|word| name.to_lowercase().contains(word));
-            let fits_the_only_jvm =
-                matches!(jvms, [only] if !other_host(&only.identity) && !other_container(&only.identity) && is_from_its_pod(&only.identity));
+            let fits_the_only_jvm = matches!(jvms, [only] if !other_host(&only.identity) && !other_container(&only.identity) && is_from_its_pod(&only.identity));
             return (self.runtime.as_ref().is_none_or(is_java) && fits_the_only_jvm).then_some(0);
         };
         let pid: i32 = pid.parse().ok()?;
         // Agents often get one of the two wrong in a pod, so it takes both to overrule a pid.
-        let fits = |jvm: &Identity| jvm.inner_pid() == Some(pid) && !(other_host(jvm) && other_container(jvm)) && is_from_its_pod(jvm);
+        let fits = |jvm: &Identity| {
+            jvm.inner_pid() == Some(pid) && !(other_host(jvm) && other_container(jvm)) && is_from_its_pod(jvm)
+        };
         let candidates: Vec<usize> = (0..jvms.len()).filter(|&index| fits(&jvms[index].identity)).collect();
         // In containers many JVMs are pid 1. Only a mark that every one of them has can set them apart.
         let told_apart_by = |value: &Option<String>, mark: fn(&Identity) -> &Option<Text>| {

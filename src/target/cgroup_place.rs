@@ -95,7 +95,8 @@ impl<'a> Member<'a> {
 
     /// `None` if the cgroup is outside the mount.
     fn way_from(&self, mount_root: &Path) -> Option<Way<'a>> {
-        let ((own_height, own_names), (mount_height, mount_names)) = (height_and_names(self.path), height_and_names(mount_root));
+        let ((own_height, own_names), (mount_height, mount_names)) =
+            (height_and_names(self.path), height_and_names(mount_root));
         let unnamed = mount_height.checked_sub(own_height)?;
         if unnamed > 0 && !mount_names.as_os_str().is_empty() {
             return None;
@@ -124,7 +125,8 @@ impl Way<'_> {
         if let Some(names) = known {
             let below = names.join(self.rest);
             // Another mount may cover this one.
-            let is_there = optional(viewer.open_in_root(&mount.mount_point.join(&below).join("cgroup.procs"), OFlags::PATH))?;
+            let is_there =
+                optional(viewer.open_in_root(&mount.mount_point.join(&below).join("cgroup.procs"), OFlags::PATH))?;
             return Ok(is_there.map(|_| below));
         }
         for names in folders_at_depth(viewer, &mount.mount_point, self.unnamed)? {
@@ -172,7 +174,11 @@ mod tests {
         ] {
             let membership = format!("0::{path}\n");
             let found = Member::of("cpu", &membership).unwrap().way_from(Path::new(mount_root));
-            assert_eq!(found, way.map(|(unnamed, rest)| Way { unnamed, rest: Path::new(rest) }), "{path} in {mount_root}");
+            assert_eq!(
+                found,
+                way.map(|(unnamed, rest)| Way { unnamed, rest: Path::new(rest) }),
+                "{path} in {mount_root}"
+            );
         }
     }
 
@@ -180,8 +186,10 @@ mod tests {
     fn v1_has_its_own_mount_and_v2_beside_it_has_no_limits() {
         let membership = "5:cpuset:/\n4:cpu,cpuacct:/docker/a\n0::/docker/a\n";
         let member = |controller| Member::of(controller, membership).unwrap();
-        let mount = MountInfo::from_line("31 25 0:27 /docker/a /cg/cpu,cpuacct rw - cgroup cgroup rw,cpu,cpuacct").unwrap();
-        let facts = ["cpu", "cpuset", "pids"].map(|name| (member(name).is_served_by(&mount), member(name).may_have_limits));
+        let mount =
+            MountInfo::from_line("31 25 0:27 /docker/a /cg/cpu,cpuacct rw - cgroup cgroup rw,cpu,cpuacct").unwrap();
+        let facts =
+            ["cpu", "cpuset", "pids"].map(|name| (member(name).is_served_by(&mount), member(name).may_have_limits));
         assert_eq!(facts, [(true, true), (false, false), (false, false)]);
         assert!(Member::of("pids", "0::/docker/a\n").unwrap().may_have_limits);
     }

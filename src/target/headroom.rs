@@ -51,7 +51,11 @@ pub fn descriptors(process: &Process) -> io::Result<Option<u64>> {
 
 type Free = io::Result<Option<u64>>;
 
-fn tightest(process: &Process, controller: &str, free_at: fn(&Path, Files<'_>) -> Free) -> Result<Option<u64>, Problem> {
+fn tightest(
+    process: &Process,
+    controller: &str,
+    free_at: fn(&Path, Files<'_>) -> Free,
+) -> Result<Option<u64>, Problem> {
     let place = Place::find(process, controller)?;
     if place.is_hidden {
         return Err(Reason::LimitsUnknown.into());

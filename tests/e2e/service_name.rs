@@ -56,7 +56,8 @@ fn is_found_in_a_spring_boot_jar_packed_or_unpacked() {
     write(&top.join("overridden/config/application.properties"), "spring.application.name=outlet");
 
     let start = |directory: &Path, arguments: &[&str]| {
-        let mut java = Process::spawn("the JVM", command(jdk.tool("java")).current_dir(directory).args(arguments).arg(&tag));
+        let mut java =
+            Process::spawn("the JVM", command(jdk.tool("java")).current_dir(directory).args(arguments).arg(&tag));
         java.wait_for("main to run", |process| process.stdout().contains("ready").then_some(()));
         java
     };

@@ -42,7 +42,8 @@ fn launching(cgroup: &Cgroup, command: &str) -> Sandbox {
 /// As a sidecar sees a privileged container. The names of the cgroups above its own are hidden from it.
 #[test]
 fn a_limit_is_found_from_a_siblings_cgroup_namespace() {
-    let (Some(cgroup), Some(sibling)) = (Cgroup::new("memory", &unique_tag()), Cgroup::new("memory", &unique_tag())) else {
+    let (Some(cgroup), Some(sibling)) = (Cgroup::new("memory", &unique_tag()), Cgroup::new("memory", &unique_tag()))
+    else {
         return;
     };
     let mut jvm = join_and_grow(&cgroup, Jvm::builder());

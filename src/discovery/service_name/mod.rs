@@ -51,9 +51,8 @@ fn of_code(main: &str, start_class: Option<String>) -> String {
 
 /// A version begins with a number, or is a commit's hash or a bare `SNAPSHOT`. What follows it goes too.
 fn without_version(jar: &str) -> &str {
-    static VERSION: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"([-_](v?\d+|[0-9a-f]{7,40}|SNAPSHOT)([-_.+].*)?)?\.[jw]ar$").expect("valid")
-    });
+    static VERSION: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"([-_](v?\d+|[0-9a-f]{7,40}|SNAPSHOT)([-_.+].*)?)?\.[jw]ar$").expect("valid"));
     VERSION.find(jar).map(|version| &jar[..version.start()]).filter(|name| !name.is_empty()).unwrap_or(jar)
 }
 

@@ -87,7 +87,7 @@ fn in_node(node: &Node, key: &str) -> Option<String> {
 }
 
 /// Fills in `${KEY}` and `${KEY:default}`. `None` if anything is left that only Spring or the build could fill in.
-fn resolved<'a>(written: &'a str, setting: impl Fn(&str) -> Option<&'a str>) -> Option<String> {
+fn resolved<'a>(written: &str, setting: impl Fn(&str) -> Option<&'a str>) -> Option<String> {
     static PLACEHOLDER: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\$\{([^${}:]+)(?::([^${}]*))?\}").expect("valid"));
     let name = PLACEHOLDER.replace_all(written, |found: &regex::Captures<'_>| {

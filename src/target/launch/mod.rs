@@ -162,7 +162,9 @@ impl Launch {
             let value = TAKES_VALUE.contains(&argument.as_str()).then(|| arguments.next()).flatten().flatten();
             match (argument.as_str(), value) {
                 ("-cp" | "-classpath" | "--class-path", Some((list, _))) => self.set_class_path(&list),
-                (joined, _) => joined.strip_prefix("--class-path=").into_iter().for_each(|list| self.set_class_path(list)),
+                (joined, _) => {
+                    joined.strip_prefix("--class-path=").into_iter().for_each(|list| self.set_class_path(list))
+                }
             }
             self.options.push(argument);
         }

@@ -15,8 +15,8 @@ use std::os::unix::fs::FileExt;
 use rustix::fs::OFlags;
 
 use self::tables::Tables;
-use super::{Target, confinement};
 use super::mapped::LibraryImage;
+use super::{Target, confinement};
 use crate::problem::{Problem, Reason};
 
 /// An address in the JVM's memory.
