@@ -15,10 +15,9 @@ final class Bean {
     private static final Pattern KEY = Pattern.compile("([^,=]+)=(\"(?:[^\"\\\\]++|\\\\.)*+\"|[^,]*)");
     /** The declared types that may hold several values, and those that never hold one that can be exported. */
     private static final Pattern MAY_BE_OPEN_DATA =
-            Pattern.compile("java\\.lang\\.Object|java\\.io\\.Serializable|.*(Composite|Tabular)Data.*");
+            Pattern.compile("java\\.lang\\.Object|java\\.io\\.Serializable|java\\.util\\.Map|.*(Composite|Tabular)Data.*");
     private static final Pattern NEVER_EXPORTED = Pattern.compile(
-            "\\[.*|.*\\[\\]|char|java\\.lang\\.Character|javax\\.management\\.ObjectName|java\\.util\\.(\\w*(List|Map|Set)|Collection)");
-    private static final Pattern NUMBER = Pattern.compile("(?i)(java\\.lang\\.)?(byte|short|int|integer|long|float|double)");
+            "\\[.*|.*\\[\\]|char|java\\.lang\\.Character|javax\\.management\\.ObjectName|java\\.util\\.(\\w*(List|Set)|Collection)");
     /** The attributes that jmx_exporter leaves out: they are large, and may hold secrets. */
     private static final Pattern LEFT_OUT = Pattern.compile(
             "java\\.lang:type=Runtime/(SystemProperties|ClassPath|BootClassPath|LibraryPath)|jdk\\.management\\.jfr:type=FlightRecorder/.*");
@@ -32,6 +31,12 @@ final class Bean {
     /** The time from which its description is asked for again. Some beans gain attributes. */
     long describeAt = System.nanoTime();
     long describeInterval;
+    /** How many of its attributes failed at the last reading. */
+    int failures;
+    /** Whether a call for all of its attributes has timed out, so that each now gets its own. */
+    boolean isSlow;
+    /** Whether a pattern has taken too long on it, so that it is left out. */
+    boolean defeatsPattern;
     /** Of "extraMetrics", and the labels that "attributesAsLabels" last gave. */
     final Map<String, Match> extraMatches = new HashMap<>();
     List<String> labels = List.of();
@@ -120,8 +125,7 @@ final class Bean {
         }
         Leaf leaf = leaf(keys, info.getName(), null);
         String place = leaf.place();
-        boolean isNumber = NUMBER.matcher(type).matches();
-        if (rules.stream().anyMatch(rule -> rule.couldMatch(leaf, place, isNumber))) {
+        if (rules.stream().anyMatch(rule -> rule.couldMatch(leaf, place))) {
             return true;
         }
         // Its items would come after its name, and a table's index after the bean's keys.

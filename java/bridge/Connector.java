@@ -81,7 +81,7 @@ final class Connector implements Closeable {
 
     /** Opens a socket to the connector, and drops it. */
     void loseConnection() throws IOException {
-        route.open(login.port, false).close();
+        route.open(login.port).close();
     }
 
     @Override
@@ -103,7 +103,7 @@ final class Connector implements Closeable {
         String name = address.substring(slash + 1);
         try {
             return lookUp(name, port, route.wantsTls);
-        } catch (SSLException | java.net.SocketException withTls) {
+        } catch (SSLException withTls) {
             if (!route.wantsTls) {
                 throw withTls;
             }

@@ -6,6 +6,7 @@ import java.net.SocketException;
 import java.net.SocketTimeoutException;
 import java.net.UnknownHostException;
 import java.rmi.NoSuchObjectException;
+import java.rmi.NotBoundException;
 import java.rmi.ServerException;
 import java.util.Map;
 import javax.management.JMException;
@@ -48,11 +49,11 @@ final class Failure {
         if (!isRemote && (root instanceof OutOfMemoryError || message.contains("Too many open files"))) {
             return "shortage";
         }
-        if (error instanceof SSLException || error instanceof Route.BadStore || error instanceof Jrmp.NotRmi) {
+        if (error instanceof SSLException || error instanceof Route.BadSetting || error instanceof Jrmp.NotRmi) {
             return "tls";
         }
         if (root instanceof SocketException || root instanceof EOFException || root instanceof NoSuchObjectException
-                || root instanceof UnknownHostException) {
+                || root instanceof UnknownHostException || root instanceof NotBoundException) {
             return "lost";
         }
         return isRemote || !isOwnBug(error, root) ? "reply" : "unknown";

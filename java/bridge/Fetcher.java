@@ -94,6 +94,7 @@ final class Fetcher {
                 noteFailure(e, bean.name, "its attributes");
             } else {
                 rethrowUnlessBeansOwn(e);
+                bean.isSlow |= e instanceof SocketTimeoutException;
                 together.forEach(attribute -> attribute.mode = Bean.Mode.ALONE);
             }
         }
@@ -110,8 +111,7 @@ final class Fetcher {
             attribute.isProven = false;
             values.put(attribute.name, call(remote, List.of(bean.name, attribute.name), "getAttribute", bean.name, attribute.name, null));
             attribute.isProven = true;
-            // While the call for the whole bean is stuck, another would not be made.
-            attribute.mode = isBeanStuck ? Bean.Mode.ALONE : Bean.Mode.TOGETHER;
+            attribute.mode = bean.isSlow ? Bean.Mode.ALONE : Bean.Mode.TOGETHER;
         } catch (IOException e) {
             String constant = e instanceof Reply.NotAllowed ? ((Reply.NotAllowed) e).enumName() : null;
             if (constant != null) {
@@ -180,7 +180,9 @@ final class Fetcher {
     }
 
     void count(ObjectName bean, String part, String reason) {
-        if (failures++ == 0) {
+        // The JVM's own pools throw for each kind of threshold that they lack, which is no fault.
+        boolean isExpected = bean.getDomain().equals("java.lang") && part.contains("UsageThreshold");
+        if (!isExpected && failures++ == 0) {
             firstFailure = part + " of " + bean + ": " + reason;
         }
     }

@@ -5,13 +5,17 @@ import java.io.BufferedOutputStream;
 import java.io.Closeable;
 import java.io.DataInputStream;
 import java.io.DataOutputStream;
+import java.io.EOFException;
 import java.io.IOException;
 import java.io.ObjectOutputStream;
 import java.io.OutputStream;
 import java.net.Socket;
+import java.net.SocketException;
 import java.net.SocketTimeoutException;
 import java.rmi.UnmarshalException;
 import java.rmi.server.UID;
+import javax.management.JMException;
+import javax.net.ssl.SSLException;
 
 /**
  * RMI's wire protocol, over one socket at a time. The JDK's client cannot be used: it dials whatever host a stub
@@ -115,7 +119,7 @@ final class Jrmp implements Closeable {
             Reply reply = awaitReply();
             boolean isException = reply.readByte() == EXCEPTIONAL_RETURN;
             lastReturn = UID.read(reply);
-            Object value = isException || operation.returnsValue ? reply.readValue() : null;
+            Object value = isException ? exceptionIn(reply) : operation.returnsValue ? reply.readValue() : null;
             // The target closes the socket if it could not read the call.
             isUsable = !(value instanceof java.rmi.RemoteException);
             if (isException) {
@@ -129,6 +133,15 @@ final class Jrmp implements Closeable {
             if (!isUsable) {
                 close();
             }
+        }
+    }
+
+    /** An exception of the application's own class is known only by its name. */
+    private static Object exceptionIn(Reply reply) throws IOException {
+        try {
+            return reply.readValue();
+        } catch (Reply.NotAllowed e) {
+            return new JMException("it threw an exception with the class " + e.className);
         }
     }
 
@@ -163,7 +176,17 @@ final class Jrmp implements Closeable {
     }
 
     private void connect() throws IOException {
-        socket = route.open(port, withTls);
+        socket = route.open(port);
+        try {
+            socket = withTls ? route.secure(socket, port) : socket;
+            greet();
+        } catch (SocketException | EOFException e) {
+            // This is how a client's certificate is refused, once the handshake has seemed to end.
+            throw withTls ? new SSLException("the JVM closed the connection: " + e.getMessage()) : e;
+        }
+    }
+
+    private void greet() throws IOException {
         in = new DataInputStream(new BufferedInputStream(socket.getInputStream()));
         out = new DataOutputStream(new BufferedOutputStream(socket.getOutputStream()));
         out.write(HELLO);

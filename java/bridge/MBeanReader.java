@@ -75,14 +75,24 @@ final class MBeanReader {
         samples = new ArrayList<>();
         for (long end = System.nanoTime() + BATCH_NANOS; !unread.isEmpty() && System.nanoTime() - end < 0; ) {
             Bean bean = unread.remove();
+            int earlierFailures = fetcher.failures;
             try {
-                read(connection.remote, bean);
+                if (!bean.defeatsPattern) {
+                    read(connection.remote, bean);
+                }
             } catch (RulePattern.TooSlow | StackOverflowError e) {
-                fetcher.count(bean.name, "the attributes", "a pattern takes too long on them");
-                bean.rules.clear();
+                bean.defeatsPattern = true;
             } catch (RuntimeException e) {
                 fetcher.count(bean.name, "the attributes", e.toString());
             }
+            if (bean.defeatsPattern) {
+                fetcher.count(bean.name, "the attributes", "a pattern takes too long on them");
+            }
+            // An attribute that begins to fail may be one that a new bean of the same name lacks.
+            if (fetcher.failures - earlierFailures > bean.failures) {
+                bean.describeAt = System.nanoTime();
+            }
+            bean.failures = fetcher.failures - earlierFailures;
         }
         return Map.of(
                 "definitions", definitions,

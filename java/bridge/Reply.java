@@ -22,10 +22,12 @@ final class Reply extends ObjectInputStream {
     static final class NotAllowed extends UnmarshalException {
         private static final long serialVersionUID = 1;
 
+        final String className;
         final byte[] bytes;
 
         NotAllowed(String className, byte[] bytes) {
             super("the reply holds a class that is not allowed: " + className);
+            this.className = className;
             this.bytes = bytes;
         }
 

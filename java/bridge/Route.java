@@ -28,12 +28,12 @@ final class Route {
     private final Map<String, String> settings;
     private SSLContext tls;
 
-    /** A key store or trust store cannot be used. */
-    static final class BadStore extends IOException {
+    /** A store, or another of the TLS settings, cannot be used. */
+    static final class BadSetting extends IOException {
         private static final long serialVersionUID = 1;
 
-        BadStore(String file, Exception cause) {
-            super(file + ": " + cause.getMessage());
+        BadSetting(String setting, Exception cause) {
+            super(setting + ": " + cause.getMessage());
         }
     }
 
@@ -44,14 +44,14 @@ final class Route {
         wantsTls = settings.containsKey("tls");
     }
 
-    Socket open(int port, boolean withTls) throws IOException {
+    Socket open(int port) throws IOException {
         Socket socket = new Socket(Proxy.NO_PROXY);
         try {
             socket.setSoTimeout(TIMEOUT_MILLIS);
             socket.setTcpNoDelay(true);
             socket.setKeepAlive(true);
             connect(socket, port);
-            return withTls ? secure(socket, port) : socket;
+            return socket;
         } catch (IOException | RuntimeException e) {
             socket.close();
             throw e;
@@ -67,16 +67,20 @@ final class Route {
         }
     }
 
-    private Socket secure(Socket plain, int port) throws IOException {
+    Socket secure(Socket plain, int port) throws IOException {
         if (tls == null) {
             tls = context();
         }
         SSLSocket socket = (SSLSocket) tls.getSocketFactory().createSocket(plain, host, port, true);
-        if (settings.containsKey("protocols")) {
-            socket.setEnabledProtocols(settings.get("protocols").split("\\s*,\\s*"));
-        }
-        if (settings.containsKey("ciphers")) {
-            socket.setEnabledCipherSuites(settings.get("ciphers").split("\\s*,\\s*"));
+        try {
+            if (settings.containsKey("protocols")) {
+                socket.setEnabledProtocols(settings.get("protocols").split("\\s*,\\s*"));
+            }
+            if (settings.containsKey("ciphers")) {
+                socket.setEnabledCipherSuites(settings.get("ciphers").split("\\s*,\\s*"));
+            }
+        } catch (IllegalArgumentException e) {
+            throw new BadSetting("protocols or ciphers", e);
         }
         socket.startHandshake();
         return socket;
@@ -96,18 +100,21 @@ final class Route {
             context.init(keys, trust.getTrustManagers(), null);
             return context;
         } catch (GeneralSecurityException e) {
-            throw new BadStore(settings.getOrDefault("keyStore", "the TLS settings"), e);
+            throw new BadSetting(settings.getOrDefault("keyStore", "the TLS settings"), e);
         }
     }
 
-    private KeyStore store(String kind) throws BadStore {
+    private KeyStore store(String kind) throws BadSetting {
         String file = settings.get(kind);
         try (InputStream in = new FileInputStream(new File(file))) {
             KeyStore store = KeyStore.getInstance(settings.getOrDefault(kind + ".type", KeyStore.getDefaultType()));
             store.load(in, password(kind));
+            if (store.size() == 0) {
+                throw new IOException("it is empty, or needs its password");
+            }
             return store;
         } catch (IOException | GeneralSecurityException e) {
-            throw new BadStore(file, e);
+            throw new BadSetting(file, e);
         }
     }
 

@@ -80,13 +80,12 @@ final class Rule {
         return pattern != null && !isCached && pattern.looksAtValue && pattern.couldMatchAfter(place + nameOf(leaf) + ": ");
     }
 
-    /** Whether it might match this leaf, whose value is not known yet. */
-    boolean couldMatch(Leaf leaf, String place, boolean isNumber) {
+    /** Whether it might match this leaf, whose value is not known yet. Its declared type is no guide: Kafka declares text as double. */
+    boolean couldMatch(Leaf leaf, String place) {
         if (pattern == null || pattern.match(place + nameOf(leaf) + ": " + (isCached ? CACHED_VALUE : "0")) != null) {
             return true;
         }
-        boolean looks = !isCached && (isNumber ? pattern.looksAtValue : pattern.looksAtText);
-        return looks && pattern.couldMatchAfter(place + nameOf(leaf) + ": ");
+        return !isCached && pattern.looksAtText && pattern.couldMatchAfter(place + nameOf(leaf) + ": ");
     }
 
     /** Null unless it matches. */

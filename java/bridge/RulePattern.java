@@ -7,12 +7,23 @@ import java.util.regex.Pattern;
 final class RulePattern {
     /** The most characters that one match may look at. A pattern that backtracks without end must not hold a reading. */
     private static final int MAX_STEPS = 50_000_000;
-    /** Group syntax, whose characters do not stand for themselves. */
-    private static final Pattern GROUP_SYNTAX = Pattern.compile("\\(\\?(<[=!]|<\\w+>|[\\w-]*:|>)");
-    /** An ending that fits any number or boolean alike. */
-    private static final Pattern ANY_VALUE = Pattern.compile("(\\\\?: ?)?(\\.[*+]|\\(\\.[*+]\\))?$");
-    private static final Pattern REACHES_VALUE = Pattern.compile(": |:\\\\s|:[(\\[.]|\\$|\\\\[zZs]| ");
-    private static final Pattern WILDCARD_THEN_MORE = Pattern.compile("(\\.|\\\\[WD]|\\[\\^.*\\])[*+?{)]*[^*+?)]");
+    /** Group syntax and flags, whose characters do not stand for themselves. */
+    private static final Pattern GROUP_SYNTAX = Pattern.compile("(?<=\\()\\?(<[=!]|<\\w+>|[\\w-]*:|[>=!]|i(?=\\)))");
+    /** What matches only characters of a name, and what matches others too. Each is simplified to "0" or ".". */
+    private static final Pattern OF_A_NAME = Pattern.compile("\\\\[wd.\"-]|\\[(\\w-\\w|[\\w.-]|\\\\[wd.-])+\\]");
+    private static final Pattern OF_ANYTHING = Pattern.compile("\\\\[^:]|\\[[^\\]]*\\]");
+    /** Simplified beginnings whose "<" can only be the domain's: it comes after a name, or before a key. */
+    private static final Pattern NAMES_DOMAIN =
+            Pattern.compile("(?s)(\\^?([\\w()|+-]|\\.(?=[\\w(]))*\\w[+)]*<|[^<>]*<[(\\w+-]*\\w[+)]*=).*");
+    /** A simplified ending that fits any value alike. */
+    private static final Pattern ANY_VALUE = Pattern.compile("(\\\\?: ?)?((\\.[*+]|\\(\\.[*+]\\))\\$?)?$");
+    /** A wildcard, and after it a letter that no number has, not even NaN, Infinity or 1E3. */
+    private static final Pattern STOPS_BEFORE_NUMBER =
+            Pattern.compile("\\.[*+]?\\??\\)?[\\w-]*(?i:[b-dghj-mo-su-xz])(?![?*{])");
+    /** No number has a colon, so the last one is that after the name. */
+    private static final Pattern ENDS_AT_COLON = Pattern.compile("(?s)[^$]*:[ .]?(\\.[*+]|\\(\\.[*+]\\))?");
+    /** What is left of a pattern that cannot reach past the attribute's name. */
+    private static final Pattern WITHIN_NAME = Pattern.compile("[\\w()|?*+<,-]*");
 
     private final Pattern whole;
     private final Pattern inner;
@@ -63,12 +74,17 @@ final class RulePattern {
     RulePattern(String source) {
         whole = Pattern.compile("^.*(?:" + source + ").*$");
         inner = Pattern.compile("(?:" + source + ")");
-        String plain = GROUP_SYNTAX.matcher(source).replaceAll("(");
-        boolean hasBranches = hasBranches(plain);
-        namesDomain = !hasBranches && plain.matches("[^<>]+<[^>].*");
-        String afterBean = ANY_VALUE.matcher(plain.substring(plain.lastIndexOf('>') + 1)).replaceFirst("");
-        looksAtValue = hasBranches || (!plain.contains(">") && !afterBean.isEmpty()) || REACHES_VALUE.matcher(afterBean).find();
-        looksAtText = looksAtValue || WILDCARD_THEN_MORE.matcher(afterBean).find();
+        String plain = OF_A_NAME.matcher(GROUP_SYNTAX.matcher(source).replaceAll("")).replaceAll("0");
+        plain = OF_ANYTHING.matcher(plain).replaceAll(".");
+        // Whatever is not recognised here is taken to look at everything.
+        boolean isUnderstood = !hasBranches(plain) && !source.contains("\\Q");
+        namesDomain = isUnderstood && NAMES_DOMAIN.matcher(plain).matches();
+        String ending = ANY_VALUE.matcher(plain.substring(plain.lastIndexOf('>') + 1)).replaceFirst("");
+        boolean beginsAtName = isUnderstood && (plain.contains(">") || ending.isEmpty());
+        looksAtText = !beginsAtName || !WITHIN_NAME.matcher(ending).matches();
+        boolean stopsBeforeNumber = ENDS_AT_COLON.matcher(plain).matches()
+                || WITHIN_NAME.matcher(STOPS_BEFORE_NUMBER.matcher(ending).replaceAll("0")).matches();
+        looksAtValue = !beginsAtName || !stopsBeforeNumber;
     }
 
     /** The group is a digit, or a name in braces. */
@@ -100,7 +116,7 @@ final class RulePattern {
 
     /** Whether there is a "|" outside all groups, or one whose branches have parts of the bean's text in them. */
     private static boolean hasBranches(String plain) {
-        String bare = plain.replaceAll("\\\\.|\\[[^\\]]*\\]", "x");
+        String bare = plain;
         for (String simpler = ""; !simpler.equals(bare); ) {
             simpler = bare;
             bare = bare.replaceAll("\\([^()<>]*\\)", "x");

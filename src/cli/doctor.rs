@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::ensure;
 
+use super::rule_files;
 use crate::attach::agent::{self, AgentKind, Prospect};
 use crate::attach::{self, Readiness};
 use crate::clock;
@@ -15,11 +16,11 @@ use crate::model::needs::Needs;
 use crate::model::ranking::Source;
 use crate::model::snapshot::Snapshot;
 use crate::model::status::Status;
-use crate::observer::WatchOptions;
+use crate::observer::{self, WatchOptions};
 use crate::problem::{Problem, Reason};
 use crate::source;
 use crate::source::interface::Depth;
-use crate::source::jmx::JavaHome;
+use crate::source::jmx::{JavaHome, RuleFile};
 use crate::target::Target;
 
 /// What works, in a few words, or why it does not.
@@ -27,8 +28,12 @@ type Verdict = Result<String, Problem>;
 
 pub fn run(settings: &Settings) -> anyhow::Result<()> {
     let jvms = Scanner::new(settings.selection()).scan(|_| false)?;
-    ensure!(!jvms.is_empty(), "no JVM found. {}", settings.selection().advice());
-    let options = settings.watch_options(None);
+    let mut options = settings.watch_options(None);
+    options.sources.mbeans.files = rule_files::load(settings)?;
+    let remote: Vec<_> = (options.sources.mbeans.files.iter())
+        .filter_map(|file| Some((observer::remote_identity(file, &settings.selection())?.name, file)))
+        .collect();
+    ensure!(!jvms.is_empty() || !remote.is_empty(), "no JVM found. {}", settings.selection().advice());
     let runtime = JavaHome::find(settings.java_home.as_deref()).and_then(|home| home.try_out());
 
     let mut out = std::io::stdout().lock();
@@ -40,6 +45,10 @@ pub fn run(settings: &Settings) -> anyhow::Result<()> {
         writeln!(out, "{} (pid {}, uid {}{version}){stopped}", identity.name, target.process.pid, target.uid)?;
         verdicts.push(("cgroup", cgroup(&target, &snapshot)));
         verdicts.extend(expect(&target, &options, settings.agent, runtime.clone()));
+        if !options.sources.mbeans.files.is_empty() {
+            let file = source::rule_file_for(&target, &options.sources)?;
+            verdicts.push(("mbeans", Ok(file.map_or("no rule file is for this JVM".into(), |file| untried(&file)))));
+        }
         for (source, verdict) in verdicts {
             match verdict {
                 Ok(what) => writeln!(out, "  {source:<9} ok    {what}")?,
@@ -51,11 +60,18 @@ pub fn run(settings: &Settings) -> anyhow::Result<()> {
         }
         writeln!(out)?;
     }
+    for (name, file) in remote {
+        writeln!(out, "{name} (remote)\n  mbeans    ok    {}\n", untried(file))?;
+    }
     writeln!(
         out,
         "\"not tried\" is what doctor expects from reading alone. A daemon's page at / shows what happened."
     )?;
     Ok(())
+}
+
+fn untried(file: &RuleFile) -> String {
+    format!("not tried; it needs JMX, and the rules in {} are valid", file.setting.path.display())
 }
 
 /// Reads each passive source as the daemon does, and says what it added.

@@ -9,6 +9,7 @@ mod doctor;
 mod keep_alive;
 mod logging;
 mod pid;
+mod rule_files;
 mod run;
 mod serve;
 mod stacks;
@@ -154,7 +155,10 @@ pub fn main() -> ExitCode {
 /// The flags are read twice: first for the file's name, then with the file and the variables beneath them.
 fn parse() -> anyhow::Result<(Cli, Vec<String>)> {
     let command = ignoring_case(Cli::command())
-        .mut_subcommand("doctor", showing_only(&["config", "match", "mode", "read_memory", "agent", "java_home"]))
+        .mut_subcommand(
+            "doctor",
+            showing_only(&["config", "match", "mode", "read_memory", "agent", "mbean_rules", "java_home"]),
+        )
         .mut_subcommand(
             "top",
             showing_only(&["config", "match", "mode", "read_memory", "agent", "attach_delay", "java_home"]),

@@ -1,14 +1,14 @@
 //! The daemon.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, bail};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
+use super::rule_files;
 use super::telemetry::Telemetry;
 use crate::attach::agent;
 use crate::clock;
@@ -16,9 +16,9 @@ use crate::config::{BadSettings, Mode, Settings};
 use crate::environment::Environment;
 use crate::health::Health;
 use crate::model::snapshot::Daemon;
-use crate::observer::{self, Fleet, Supervisor};
+use crate::observer::{Fleet, Supervisor};
 use crate::otlp::SharedTraffic;
-use crate::source::jmx::{JavaHome, RuleFile};
+use crate::source::jmx::JavaHome;
 use crate::stop::{self, STOP_SIGNALS};
 use crate::target::process::Process;
 use crate::target::syscalls;
@@ -45,7 +45,7 @@ pub fn run(
     let cancel = signalled.clone();
     stop::on_signals(&STOP_SIGNALS, move |_| cancel.cancel())?;
     let (tls, token) = protection(settings).context(BadSettings)?;
-    let rule_files = rule_files(settings).context(BadSettings)?;
+    let rule_files = rule_files::load(settings)?;
 
     let (fleet, traffic, health) = (Arc::<Fleet>::default(), SharedTraffic::default(), Health::default());
     let telemetry = Telemetry::start(settings, environment, &fleet, &traffic, &health)?;
@@ -88,27 +88,6 @@ fn protection(settings: &Settings) -> anyhow::Result<(Option<TlsAcceptor>, Optio
         _ => bail!("set both --tls-cert-file and --tls-key-file, or neither"),
     };
     Ok((tls, settings.bearer_token_file.clone().map(access::token).transpose()?))
-}
-
-fn rule_files(settings: &Settings) -> anyhow::Result<Vec<Arc<RuleFile>>> {
-    let needs_jmx = !settings.mbean_rules.is_empty();
-    ensure!(!needs_jmx || settings.mode == Mode::Attach, "--mbean-rules needs JMX, which --mode passive rules out");
-    let (mut files, mut names) = (Vec::<Arc<RuleFile>>::new(), HashSet::new());
-    for setting in &settings.mbean_rules {
-        let file = RuleFile::load(setting.clone(), settings.java_home.clone())?;
-        let path = setting.path.display();
-        if let Some(identity) = observer::remote_identity(&file, &settings.selection()) {
-            let name = identity.name;
-            ensure!(
-                names.insert(name.clone()),
-                "rule file {path} names a second remote JVM called {name}. Give each one file, and a --name of its own"
-            );
-        } else if files.iter().any(|earlier| !earlier.is_remote() && earlier.setting.pattern.is_none()) {
-            warn!("rule file {path} is never used, because an earlier one is for all JVMs. Put it first, with =REGEX");
-        }
-        files.push(file.into());
-    }
-    Ok(files)
 }
 
 fn own_figures(traffic: &SharedTraffic) -> Daemon {

@@ -85,6 +85,9 @@ impl Rules {
         for (key, instead) in OWN_SETTINGS {
             rules.warnings.extend(file.get(key).map(|node| node.flaw(format!("{key} is ignored; {instead}"))));
         }
+        if root.entries()?.is_empty() {
+            rules.warnings.push(root.flaw("the file is empty, so every bean is exported in the default format"));
+        }
         rules.naming = Naming {
             lowercase_names: file.is_on("lowercaseOutputName")?,
             lowercase_labels: file.is_on("lowercaseOutputLabelNames")?,

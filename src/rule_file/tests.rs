@@ -1,6 +1,7 @@
 //! What a rule file means, and how its mistakes are told.
 
-use super::{Flaw, Rules};
+use super::Rules;
+use crate::yaml::Flaw;
 
 fn parse(text: &str) -> Result<Rules, Flaw> {
     Rules::parse(text, &|name| (name == "SECRET").then(|| " s3cret \n".to_owned()))
@@ -24,6 +25,7 @@ fn an_empty_file_exports_every_bean_in_the_default_format() {
     for text in ["", "---\n", "# nothing\n", "rules:\n"] {
         assert_eq!(records(text), ["kind=include", "kind=rule"]);
     }
+    assert!(parse("").unwrap().warnings[0].message.contains("is empty"));
     assert_eq!(records("rules: []\nwhitelistObjectNames: []"), [""; 0]);
 }
 

@@ -98,7 +98,7 @@ pub fn active(target: &Arc<Target>, options: &SourceOptions, stop: &Stop, outbox
 }
 
 /// The first that fits.
-fn rule_file_for(target: &Target, options: &SourceOptions) -> io::Result<Option<Arc<RuleFile>>> {
+pub fn rule_file_for(target: &Target, options: &SourceOptions) -> io::Result<Option<Arc<RuleFile>>> {
     if options.mbeans.files.is_empty() {
         return Ok(None);
     }

@@ -126,6 +126,34 @@ fn the_default_format_in_lower_case_with_the_jvms_own_beans() {
     check_shapes("8", rules, 200);
 }
 
+/// jvmtap guesses from a pattern what it need not fetch or match again. Each is alone here, so that no other covers for it.
+#[test]
+fn patterns_that_begin_late_or_reach_into_the_value() {
+    let Some(peer) = Peer::new("rules: []") else { return };
+    let mut jvm = Jvm::builder().flags(&[&peer.flag]).start();
+    jvm.send("register-shapes");
+    let mut tap = peer.tap(jvm.pid);
+    let patterns = [
+        r"type=Open.*<Nested>weight",
+        r"Open.<Nested, inner>(\w+)",
+        r"shapes<type=Plain.*><>HttpRequests\W+([1-9]\d*)",
+        r"shapes<type=Plain, name=first>.*Requests.*42",
+        r"shapes<type=Plain.*><>Small:\W?-\d",
+        r"shapes<type=Plain.*><>Text.*quoted",
+        r"shapes<type=Plain.*><>(.+Requests|.*E24|Rati[^x]+3)",
+        r"shapes<type=Plain, name=first><>Level\W+2",
+    ];
+    for (number, pattern) in patterns.iter().enumerate() {
+        peer.rules.replace(&format!(
+            "rules:\n- {{pattern: '{pattern}', name: found{number}, value: 1}}\n- pattern: shapes<type=Plain, name=first><>Level"
+        ));
+        assert!(peer.assert_agrees(&mut tap) > 1 || number == patterns.len() - 1, "{pattern} matches nothing");
+    }
+    jvm.send("change-shapes");
+    peer.assert_agrees(&mut tap);
+    assert!(tap.scrape().has("found7"));
+}
+
 #[test]
 fn a_kafka_broker() {
     let (Some(kafka), Some(peer)) = (needs::library("kafka"), Peer::new(include_str!("../mbean-rules/kafka.yaml")))

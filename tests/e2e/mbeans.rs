@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::process::Stdio;
 
+use crate::support::once::jvmtap;
 use crate::support::otlp::{Protocol, Sink};
 use crate::support::{Jvm, RuleFile, Scrape, Tap, TapBuilder, command, needs, unique_tag, wait_until};
 
@@ -42,6 +43,37 @@ fn a_getter_that_hangs_throws_or_is_unreadable_costs_only_its_attribute() {
         scrape.has("faulty_Store_Hanging") && scrape.sum("jvmtap_mbeans_stuck_calls") == 0.0
     });
     jvm.assert_unharmed();
+}
+
+#[test]
+fn a_getter_that_recovers_and_a_bean_that_is_replaced_are_seen_at_the_next_readings() {
+    let mut jvm = Jvm::builder().start();
+    jvm.send("register-gauge first");
+    let rules = RuleFile::new("includeObjectNames: ['passing:*', 'java.lang:type=MemoryPool,*']");
+    let mut tap = with_rules(Tap::watching(&jvm), &rules).start();
+    let after_readings = |tap: &mut Tap| {
+        let mut durations = std::collections::BTreeSet::new();
+        tap.wait_until("five readings", |scrape| {
+            durations.extend(scrape.find("jmx_scrape_duration_seconds").map(f64::to_bits));
+            durations.len() > 5
+        })
+    };
+    assert_eq!(after_readings(&mut tap).value("jvmtap_mbeans_failed_attributes"), 1.0);
+    tap.wait_for_log("Faulty$OwnException");
+    jvm.send("mend-faulty");
+    assert_eq!(after_readings(&mut tap).value("passing_Gauge_Value"), 7.0);
+    jvm.send("register-gauge successor");
+    let scrape = after_readings(&mut tap);
+    assert_eq!((scrape.value("passing_Gauge_Other"), scrape.value("jvmtap_mbeans_failed_attributes")), (8.0, 0.0));
+}
+
+#[test]
+fn doctor_checks_the_rules_and_says_which_file_a_jvm_gets() {
+    let (jvm, rules) = (Jvm::builder().start(), RuleFile::new(RATIO));
+    let doctor = || jvmtap(&["doctor", &jvm.pid.to_string(), "--mbean-rules", &rules.path]).finish();
+    assert!(doctor().succeeded().mentions("rules.yaml are valid"));
+    rules.replace("rules: [{pattern: a(}]");
+    assert!(doctor().mentions("line 1: the pattern is not valid"));
 }
 
 #[test]

@@ -1,7 +1,9 @@
+import java.lang.management.ManagementFactory;
 import java.util.Arrays;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.atomic.AtomicLong;
 import javax.management.JMException;
+import javax.management.ObjectName;
 
 /** MBeans whose getters hang, throw, or give what cannot be read, beside getters that work. */
 public final class Faulty {
@@ -34,6 +36,34 @@ public final class Faulty {
     }
 
     public static final class Store implements StoreMBean {}
+
+    public static final class OwnException extends RuntimeException {
+        private static final long serialVersionUID = 1;
+    }
+
+    public interface GaugeMXBean {
+        long getValue();
+    }
+
+    public interface SuccessorMXBean {
+        long getOther();
+    }
+
+    /** Registers a gauge that throws an exception of the application's, or puts another bean in its place. */
+    static void registerGauge(boolean isSuccessor) throws JMException {
+        String name = "passing:type=Gauge";
+        if (isSuccessor) {
+            ManagementFactory.getPlatformMBeanServer().unregisterMBean(new ObjectName(name));
+            Shapes.register(name, (SuccessorMXBean) () -> 8);
+            return;
+        }
+        Shapes.register(name, (GaugeMXBean) () -> {
+            if (MENDED.getCount() > 0) {
+                throw new OwnException();
+            }
+            return 7;
+        });
+    }
 
     static void register(int beans) throws JMException {
         for (int number = 0; number < beans; number++) {

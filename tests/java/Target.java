@@ -131,6 +131,9 @@ public final class Target {
             case "register-faulty":
                 Faulty.register(Integer.parseInt(words[1]));
                 break;
+            case "register-gauge":
+                Faulty.registerGauge(words[1].equals("successor"));
+                break;
             case "faulty-calls":
                 return Faulty.calls();
             case "mend-faulty":

@@ -12,10 +12,11 @@ pub fn card(view: &Overview) -> Markup {
             @if view.state == State::Running {
                 (deadlocks::cycles(view))
                 (figures(view))
-                (advice::advice(view))
+                @let is_local = view.jvm.identity.process.is_some();
+                @if is_local { (advice::advice(view)) }
                 (charts::charts(view))
-                (busiest::lists(view))
-                footer { (deadlocks::detection(view)) (sources::sources(view)) }
+                @if is_local { (busiest::lists(view)) }
+                footer { @if is_local { (deadlocks::detection(view)) } (sources::sources(view)) }
             } @else {
                 (charts::charts(view))
             }

@@ -19,6 +19,7 @@ pub fn link_to_card(view: &Overview) -> Markup {
 pub fn location(view: &Overview) -> String {
     match view.jvm.identity.pod.get() {
         Some(pod) => format!("pid {} · {}/{}", view.pid(), pod.namespace, pod.name),
+        None if view.jvm.identity.process.is_none() => "remote".to_owned(),
         None => format!("pid {}", view.pid()),
     }
 }

@@ -21,7 +21,9 @@ pub fn sources(view: &Overview) -> Markup {
             }
             @for (sources, problem) in &expected { (explanation(sources, problem)) }
             @if let Some(note) = view.budget_note() { p.budget { b { "jmx: " } (note) "." } }
-            p.quiet { code { "jvmtap doctor " (view.pid()) } " says what each source gives." }
+            @if let Some(pid) = view.jvm.identity.pid() {
+                p.quiet { code { "jvmtap doctor " (pid) } " says what each source gives." }
+            }
         }
     }
 }
