@@ -23,7 +23,9 @@ COLLECTORS = ["Serial", "Parallel", "G1", "Z"]
 FACTORS = [0.75, 2.0]
 # ZGC has no compressed references, and needs more heap for the same objects.
 ZGC_HEAP_FACTOR = 1.4
-LIBRARIES = f"{TOOLS}/lib/h2.jar:{TOOLS}/lib/tomcat/usr/share/tomcat10/lib/*:{TOOLS}/lib/tomcat/usr/share/tomcat10/bin/*"
+LIBRARIES = (
+    f"{TOOLS}/lib/h2.jar:{TOOLS}/lib/tomcat/usr/share/tomcat10/lib/*:{TOOLS}/lib/tomcat/usr/share/tomcat10/bin/*"
+)
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,10 @@ def measure(partitions: int, rounds: int, rules: Path, jvmtap: Path, folder: Pat
         began, before = time.monotonic(), [cell.clocks() for cell in cells]
         scrape_for(rounds, cells)
         per_interval = 1000 * INTERVAL_SECONDS / (time.monotonic() - began)
-        used = [[(now - then) * per_interval for now, then in zip(cell.clocks(), clocks, strict=True)] for cell, clocks in zip(cells, before, strict=True)]
+        used = [
+            [(now - then) * per_interval for now, then in zip(cell.clocks(), clocks, strict=True)]
+            for cell, clocks in zip(cells, before, strict=True)
+        ]
         for cell, (in_broker, own) in zip(cells, used, strict=True):
             if cell.tool == BARE:
                 print(f"| {partitions} | {cell.tool} | | ({in_broker:.0f}) | | |", flush=True)
@@ -92,7 +95,9 @@ def measure(partitions: int, rounds: int, rules: Path, jvmtap: Path, folder: Pat
             process = f"{own:.0f} ms, {cell.reader.resident_megabytes():.0f} MB" if cell.reader else ""
             latency = 1000 * statistics.median(cell.latencies[rounds:])
             added = in_broker - used[0][0]
-            print(f"| {partitions} | {cell.tool} | {cell.series} | {added:.0f} | {latency:.0f} | {process} |", flush=True)
+            print(
+                f"| {partitions} | {cell.tool} | {cell.series} | {added:.0f} | {latency:.0f} | {process} |", flush=True
+            )
 
 
 def main() -> None:

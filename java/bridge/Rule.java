@@ -33,7 +33,7 @@ final class Rule {
         String name = "";
         String type;
         String help;
-        /** What the pattern was matched against, without the value. */
+        /** What the pattern was matched against, up to its last colon. */
         String source;
         final List<String> labels = new ArrayList<>();
         /** In place of the leaf's own value. */
@@ -90,14 +90,14 @@ final class Rule {
 
     /** Null unless it matches. */
     Series apply(Leaf leaf, String place, String leafValue) {
-        String source = place + nameOf(leaf);
-        Matcher match = pattern == null ? null : pattern.match(source + ": " + (isCached ? CACHED_VALUE : leafValue));
+        String text = place + nameOf(leaf) + ": " + (isCached ? CACHED_VALUE : leafValue);
+        Matcher match = pattern == null ? null : pattern.match(text);
         if (pattern != null && match == null) {
             return null;
         }
         Series series = new Series();
         series.type = type;
-        series.source = source;
+        series.source = text.substring(0, text.lastIndexOf(':'));
         series.factor = factor;
         series.help = help == null ? defaultHelp(leaf) : expand(match, help);
         if (value != null) {

@@ -60,8 +60,8 @@ fn in_archive(archive: &Archive<'_>, folders: &[&str]) -> io::Result<Option<Stri
 fn in_properties(text: &str) -> Option<String> {
     static SEPARATOR: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?mR)^[#!]---$").expect("valid"));
     let value = |document: &str, key: &str| {
-        let after_key = document.lines().filter_map(|line| line.trim().strip_prefix(key));
-        let last = after_key.filter(|rest| rest.starts_with(['=', ':', ' ', '\t'])).next_back()?;
+        let mut after_key = document.lines().filter_map(|line| line.trim().strip_prefix(key));
+        let last = after_key.rfind(|rest| rest.starts_with(['=', ':', ' ', '\t']))?;
         Some(last.trim_start_matches(['=', ':', ' ', '\t']).to_owned())
     };
     in_documents(SEPARATOR.split(text), |document, key| value(document, key))
