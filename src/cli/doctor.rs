@@ -21,7 +21,7 @@ use crate::problem::{Problem, Reason};
 use crate::source;
 use crate::source::interface::Depth;
 use crate::source::jmx::{JavaHome, RuleFile};
-use crate::target::Target;
+use crate::target::{Target, confinement};
 
 /// What works, in a few words, or why it does not.
 type Verdict = Result<String, Problem>;
@@ -71,7 +71,7 @@ pub fn run(settings: &Settings) -> anyhow::Result<()> {
 }
 
 fn untried(file: &RuleFile) -> String {
-    format!("not tried; it needs JMX, and the rules in {} are valid", file.setting.path.display())
+    format!("not tried: it needs JMX, and the rules in {} are valid", file.setting.path.display())
 }
 
 /// Reads each passive source as the daemon does, and says what it added.
@@ -115,7 +115,7 @@ fn cgroup(target: &Target, jvm: &Snapshot) -> Verdict {
     match (jvm.cgroup.throttled, &target.mapped) {
         (Some(_), _) => Ok("read CPU limit and throttling".into()),
         (None, Some(_)) => Ok("no CPU controller is visible, so there is no throttling to show".into()),
-        (None, None) => Err(crate::target::confinement::denial(Reason::PermissionDenied)),
+        (None, None) => Err(confinement::denial(Reason::PermissionDenied)),
     }
 }
 

@@ -4,8 +4,12 @@ use std::fs;
 use std::io::ErrorKind;
 use std::net::TcpListener;
 
+use rustix::process::Signal;
+
 use crate::support::once::jvmtap;
-use crate::support::{GC_CPU, Jdk, Jvm, NOBODY, Sandbox, Tap, needs, procfs, scratch, set_mode, unique_tag};
+use crate::support::{
+    GC_CPU, Jdk, Jvm, NOBODY, Process, Sandbox, Tap, command, needs, procfs, run, scratch, set_mode, unique_tag,
+};
 
 #[track_caller]
 fn assert_fully_observed(jvm: &mut Jvm, tap: &mut Tap) {
@@ -51,6 +55,34 @@ fn root_attaches_to_a_jvm_that_holds_a_capability() {
                     --ambient-caps=+net_bind_service";
     let launcher: Vec<String> = launcher.split(' ').map(Into::into).collect();
     check_found_and_attached(Jdk::system(), Sandbox::default().launched_by(&launcher), Sandbox::default());
+}
+
+/// jsvc starts the JVM as root, and then takes the service's uid.
+#[test]
+fn root_attaches_to_a_jvm_that_has_changed_its_uid() {
+    let Some(files) = needs::root().and_then(|()| needs::library("jsvc")) else { return };
+    let (folder, jdk) = (scratch(), Jdk::system());
+    let source = r#"public class Service { public void init(String[] words) {} public void stop() {} public void destroy() {}
+        public void start() { System.out.println("ready"); } }"#;
+    fs::write(folder.path().join("Service.java"), source).unwrap();
+    run(command(jdk.tool("javac")).current_dir(&folder).arg("Service.java"));
+    let (top, pid_file) = (folder.path().display(), folder.path().join("pid"));
+    let mut jsvc = command(files.join("usr/bin/jsvc"));
+    jsvc.args(["-nodetach", "-user", "nobody", "-outfile", "&1", "-errfile", "&2", "-home"]).arg(&jdk.home);
+    jsvc.arg("-pidfile")
+        .arg(&pid_file)
+        .arg("-cp")
+        .arg(format!("{top}:{}/usr/share/java/commons-daemon.jar", files.display()));
+    let mut service = Process::spawn("jsvc", jsvc.args(["-Xmx256m", "Service"]));
+    service.wait_for("its start", |process| process.stdout().contains("ready").then_some(()));
+
+    let pid = fs::read_to_string(pid_file).unwrap();
+    let mut tap = Tap::builder().brisk().set("--pid", pid.trim()).start();
+    assert!(tap.wait_for_polls(2).is_up("perfdata"));
+    tap.stop();
+    assert!(!service.stdout().contains("Full thread dump"));
+    service.signal(Signal::TERM);
+    assert!(service.wait_for_exit().success());
 }
 
 #[test]
