@@ -105,6 +105,15 @@ final class Bean {
         attributes = chosen;
     }
 
+    boolean needsDescribing() {
+        return System.nanoTime() - describeAt >= 0;
+    }
+
+    /** Whether its next reading is expected to go as smoothly as its last. */
+    boolean isSettled() {
+        return failures == 0 && !isSlow && !needsDescribing();
+    }
+
     List<Attribute> inMode(Mode mode) {
         List<Attribute> found = new ArrayList<>();
         for (Attribute attribute : attributes.values()) {

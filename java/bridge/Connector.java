@@ -20,6 +20,7 @@ import java.security.MessageDigest;
 import java.security.NoSuchAlgorithmException;
 import java.util.Base64;
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
 import java.util.concurrent.TimeUnit;
 import javax.management.remote.rmi.RMIConnection;
@@ -43,6 +44,16 @@ final class Connector implements Closeable {
     private long renewLeaseAt;
     private long renewals;
 
+    static final class Call {
+        final String method;
+        final Object[] arguments;
+
+        Call(String method, Object... arguments) {
+            this.method = method;
+            this.arguments = arguments;
+        }
+    }
+
     /** The credentials are a user and a password, or null. */
     Connector(String address, String[] credentials, Route route) throws IOException {
         this.route = route;
@@ -64,19 +75,31 @@ final class Connector implements Closeable {
 
     Object call(String method, Object... arguments) throws IOException {
         try {
-            return callWithin(Route.TIMEOUT_MILLIS, method, arguments);
+            send(List.of(new Call(method, arguments)));
+            return receive(method, Route.TIMEOUT_MILLIS);
         } catch (Jrmp.Unanswered e) {
             e.close();
             throw e;
         }
     }
 
-    /** The caller must close a {@link Jrmp.Unanswered}. */
-    Object callWithin(int timeoutMillis, String method, Object... arguments) throws IOException {
+    /** Sends calls together, which spares the target a sleep and a wake-up between each two. */
+    void send(List<Call> calls) throws IOException {
         if (System.nanoTime() - renewLeaseAt >= 0) {
             renewLease();
         }
-        return wire.call(login.id, OPERATIONS.get(method), timeoutMillis, arguments);
+        for (Call call : calls) {
+            wire.send(login.id, OPERATIONS.get(call.method), call.arguments);
+        }
+    }
+
+    /** The reply to the oldest call that has been sent. The caller must close a {@link Jrmp.Unanswered}. */
+    Object receive(String method, int timeoutMillis) throws IOException {
+        return wire.receive(OPERATIONS.get(method), timeoutMillis);
+    }
+
+    boolean isOpen() {
+        return wire.isOpen();
     }
 
     /** Opens a socket to the connector, and drops it. */
@@ -129,8 +152,13 @@ final class Connector implements Closeable {
     /** The target drops a login that nobody holds a lease on. */
     private void renewLease() throws IOException {
         ObjID[] ids = {idOf(login)};
-        Object granted = wire.call(
-                bytesOf(ObjID.DGC_ID), RENEW_LEASE, Route.TIMEOUT_MILLIS, ids, ++renewals, new Lease(SELF, LEASE_MILLIS));
+        Object granted;
+        try {
+            granted = wire.call(bytesOf(ObjID.DGC_ID), RENEW_LEASE, Route.TIMEOUT_MILLIS, ids, ++renewals, new Lease(SELF, LEASE_MILLIS));
+        } catch (Jrmp.Unanswered e) {
+            e.close();
+            throw e;
+        }
         if (!(granted instanceof Lease)) {
             throw new UnmarshalException("the reply is no lease");
         }

@@ -5,10 +5,12 @@ import java.io.ObjectStreamException;
 import java.net.SocketTimeoutException;
 import java.rmi.NoSuchObjectException;
 import java.rmi.UnmarshalException;
+import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.Iterator;
 import java.util.List;
 import java.util.Map;
+import java.util.stream.Collectors;
 import javax.management.InstanceNotFoundException;
 import javax.management.MBeanAttributeInfo;
 import javax.management.MBeanInfo;
@@ -27,9 +29,60 @@ final class Fetcher {
 
     /** The calls that have not returned, by their bean and attribute. They outlast a change of the rules. */
     private final Map<List<Object>, Jrmp.Unanswered> stuck = new HashMap<>();
+    private final Map<List<Object>, Outcome> prefetched = new HashMap<>();
     /** The failures since this was last reset, and the first one's description. */
     int failures;
     String firstFailure;
+
+    /** A call, and the bean and attribute that it is about. */
+    private static final class Request {
+        final List<Object> subject;
+        final Connector.Call call;
+
+        Request(List<Object> subject, String method, Object... arguments) {
+            this.subject = subject;
+            call = new Connector.Call(method, arguments);
+        }
+
+        static Request of(Bean bean, List<Bean.Attribute> attributes) {
+            String[] names = attributes.stream().map(attribute -> attribute.name).toArray(String[]::new);
+            return names.length == 1
+                    ? new Request(List.of(bean.name, names[0]), "getAttribute", bean.name, names[0], null)
+                    : new Request(List.of(bean.name, "*"), "getAttributes", bean.name, names, null);
+        }
+    }
+
+    /** What a call returned or threw. */
+    private interface Outcome {
+        Object get() throws IOException;
+    }
+
+    /** Makes the first calls for beans that gave no trouble last time, all at once. {@link #fetch} then takes the outcomes. */
+    void prefetch(Connector remote, List<Bean> beans) throws IOException {
+        prefetched.clear();
+        List<Request> requests = new ArrayList<>();
+        for (Bean bean : beans) {
+            List<Bean.Attribute> together = bean.inMode(Bean.Mode.TOGETHER);
+            if (!together.isEmpty() && bean.isSettled() && stuck.size() < MOST_STUCK_TO_SEARCH) {
+                requests.add(Request.of(bean, together));
+            }
+        }
+        remote.send(requests.stream().map(request -> request.call).collect(Collectors.toList()));
+        for (Request request : requests) {
+            try {
+                Object value = receive(remote, request);
+                prefetched.put(request.subject, () -> value);
+            } catch (IOException e) {
+                prefetched.put(request.subject, () -> {
+                    throw e;
+                });
+                // The calls after it have gone with the socket.
+                if (!remote.isOpen() || stuck.containsKey(request.subject)) {
+                    return;
+                }
+            }
+        }
+    }
 
     int stuckCalls() {
         return stuck.size();
@@ -54,7 +107,7 @@ final class Fetcher {
     /** Null if the bean cannot be described now. */
     MBeanAttributeInfo[] describe(Connector remote, ObjectName bean) throws IOException {
         try {
-            return Connection.expect(MBeanInfo.class, call(remote, List.of(bean), "getMBeanInfo", bean, null)).getAttributes();
+            return Connection.expect(MBeanInfo.class, call(remote, new Request(List.of(bean), "getMBeanInfo", bean, null))).getAttributes();
         } catch (IOException e) {
             noteFailure(e, bean, "its description");
             return null;
@@ -81,12 +134,11 @@ final class Fetcher {
 
     private void fetchTogether(Connector remote, Bean bean, List<Bean.Attribute> together, Map<String, Object> values)
             throws IOException {
-        String[] names = together.stream().map(attribute -> attribute.name).toArray(String[]::new);
         try {
-            values.putAll(Connection.byName(call(remote, List.of(bean.name, "*"), "getAttributes", bean.name, names, null)));
-            for (String name : names) {
-                if (!values.containsKey(name)) {
-                    count(bean.name, name, "its getter failed");
+            values.putAll(Connection.byName(call(remote, Request.of(bean, together))));
+            for (Bean.Attribute attribute : together) {
+                if (!values.containsKey(attribute.name)) {
+                    count(bean.name, attribute.name, "its getter failed");
                 }
             }
         } catch (IOException e) {
@@ -109,7 +161,7 @@ final class Fetcher {
         }
         try {
             attribute.isProven = false;
-            values.put(attribute.name, call(remote, List.of(bean.name, attribute.name), "getAttribute", bean.name, attribute.name, null));
+            values.put(attribute.name, call(remote, Request.of(bean, List.of(attribute))));
             attribute.isProven = true;
             attribute.mode = bean.isSlow ? Bean.Mode.ALONE : Bean.Mode.TOGETHER;
         } catch (IOException e) {
@@ -125,14 +177,23 @@ final class Fetcher {
         }
     }
 
-    private Object call(Connector remote, List<Object> subject, String method, Object... arguments) throws IOException {
-        if (stuck.containsKey(subject) || stuck.size() >= MOST_STUCK) {
+    private Object call(Connector remote, Request request) throws IOException {
+        Outcome early = prefetched.remove(request.subject);
+        if (early != null) {
+            return early.get();
+        }
+        if (stuck.containsKey(request.subject) || stuck.size() >= MOST_STUCK) {
             throw new SocketTimeoutException("an earlier call has not returned");
         }
+        remote.send(List.of(request.call));
+        return receive(remote, request);
+    }
+
+    private Object receive(Connector remote, Request request) throws IOException {
         try {
-            return remote.callWithin(TIMEOUT_MILLIS, method, arguments);
+            return remote.receive(request.call.method, TIMEOUT_MILLIS);
         } catch (Jrmp.Unanswered call) {
-            stuck.put(subject, call);
+            stuck.put(request.subject, call);
             checkAnswers(remote);
             throw new SocketTimeoutException("it did not return within " + TIMEOUT_MILLIS / 1000 + " s");
         } catch (RuntimeException e) {

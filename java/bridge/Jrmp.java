@@ -2,6 +2,7 @@ package jvmtap;
 
 import java.io.BufferedInputStream;
 import java.io.BufferedOutputStream;
+import java.io.ByteArrayOutputStream;
 import java.io.Closeable;
 import java.io.DataInputStream;
 import java.io.DataOutputStream;
@@ -29,6 +30,7 @@ final class Jrmp implements Closeable {
     private static final int RETURN = 0x51;
     private static final int DGC_ACK = 0x54;
     private static final int EXCEPTIONAL_RETURN = 2;
+    private static final int SEND_BUFFER_BYTES = 32 << 10;
 
     private final Route route;
     private final int port;
@@ -65,6 +67,7 @@ final class Jrmp implements Closeable {
     /** A call has had no answer in time. Its socket is still open, and whoever catches this must close it. */
     static final class Unanswered extends SocketTimeoutException {
         private static final long serialVersionUID = 1;
+        private static final long MOST_TO_SKIP = 64 << 20;
 
         private final transient Socket socket;
 
@@ -73,11 +76,14 @@ final class Jrmp implements Closeable {
             this.socket = socket;
         }
 
-        /** Whether the target's thread is still in the call. */
+        /** Whether the target's thread is still in the call, or in one that was sent after it. Then it closes the socket. */
         boolean isStillRunning() {
             try {
+                if (!socket.isOutputShutdown()) {
+                    socket.shutdownOutput();
+                }
                 socket.setSoTimeout(1);
-                socket.getInputStream().read();
+                socket.getInputStream().skip(MOST_TO_SKIP);
                 return false;
             } catch (IOException e) {
                 return e instanceof SocketTimeoutException;
@@ -109,13 +115,33 @@ final class Jrmp implements Closeable {
 
     /** After a failure that leaves the socket unusable, the next call opens another. */
     Object call(byte[] objectId, Operation operation, int timeoutMillis, Object... arguments) throws IOException {
-        boolean isUsable = false;
+        send(objectId, operation, arguments);
+        return receive(operation, timeoutMillis);
+    }
+
+    /** Makes a call without waiting. The target serves calls in turn, and each must be received in that order. */
+    void send(byte[] objectId, Operation operation, Object[] arguments) throws IOException {
         try {
             if (socket == null) {
                 connect();
             }
+            write(objectId, operation, arguments);
+        } catch (IOException | RuntimeException e) {
+            close();
+            throw e;
+        }
+    }
+
+    /** False once a failure has lost the socket, and with it the calls that were sent ahead. */
+    boolean isOpen() {
+        return socket != null;
+    }
+
+    Object receive(Operation operation, int timeoutMillis) throws IOException {
+        boolean isUsable = false;
+        try {
+            out.flush();
             socket.setSoTimeout(timeoutMillis);
-            send(objectId, operation, arguments);
             Reply reply = awaitReply();
             boolean isException = reply.readByte() == EXCEPTIONAL_RETURN;
             lastReturn = UID.read(reply);
@@ -188,7 +214,7 @@ final class Jrmp implements Closeable {
 
     private void greet() throws IOException {
         in = new DataInputStream(new BufferedInputStream(socket.getInputStream()));
-        out = new DataOutputStream(new BufferedOutputStream(socket.getOutputStream()));
+        out = new DataOutputStream(new BufferedOutputStream(socket.getOutputStream(), SEND_BUFFER_BYTES));
         out.write(HELLO);
         out.flush();
         if (in.readUnsignedByte() != PROTOCOL_ACK) {
@@ -210,9 +236,11 @@ final class Jrmp implements Closeable {
         }
     }
 
-    private void send(byte[] objectId, Operation operation, Object[] arguments) throws IOException {
-        out.writeByte(CALL);
-        ObjectOutputStream objects = new Arguments(out);
+    private void write(byte[] objectId, Operation operation, Object[] arguments) throws IOException {
+        // Through a buffer, since an object stream's flush would send each call by itself.
+        ByteArrayOutputStream call = new ByteArrayOutputStream();
+        call.write(CALL);
+        ObjectOutputStream objects = new Arguments(call);
         objects.write(objectId);
         objects.writeInt(operation.number);
         objects.writeLong(operation.hash);
@@ -226,6 +254,7 @@ final class Jrmp implements Closeable {
             }
         }
         objects.flush();
+        call.writeTo(out);
     }
 
     private Reply awaitReply() throws IOException {

@@ -21,6 +21,8 @@ import javax.management.openmbean.TabularData;
  */
 final class MBeanReader {
     private static final long BATCH_NANOS = TimeUnit.MILLISECONDS.toNanos(20);
+    /** Their calls must fit the socket's buffers, since the target may be waiting to write its replies meanwhile. */
+    private static final int BEANS_AT_ONCE = 48;
     /** A bean is described again after this long at first, and then ever more seldom. */
     private static final long FIRST_DESCRIBE_INTERVAL = TimeUnit.SECONDS.toNanos(10);
     private static final long LAST_DESCRIBE_INTERVAL = TimeUnit.MINUTES.toNanos(10);
@@ -74,25 +76,14 @@ final class MBeanReader {
         definitions = new ArrayList<>();
         samples = new ArrayList<>();
         for (long end = System.nanoTime() + BATCH_NANOS; !unread.isEmpty() && System.nanoTime() - end < 0; ) {
-            Bean bean = unread.remove();
-            int earlierFailures = fetcher.failures;
-            try {
-                if (!bean.defeatsPattern) {
-                    read(connection.remote, bean);
-                }
-            } catch (RulePattern.TooSlow | StackOverflowError e) {
-                bean.defeatsPattern = true;
-            } catch (RuntimeException e) {
-                fetcher.count(bean.name, "the attributes", e.toString());
+            List<Bean> group = new ArrayList<>();
+            while (group.size() < BEANS_AT_ONCE && !unread.isEmpty()) {
+                group.add(unread.remove());
             }
-            if (bean.defeatsPattern) {
-                fetcher.count(bean.name, "the attributes", "a pattern takes too long on them");
+            fetcher.prefetch(connection.remote, group);
+            for (Bean bean : group) {
+                readCountingFailures(connection.remote, bean);
             }
-            // An attribute that begins to fail may be one that a new bean of the same name lacks.
-            if (fetcher.failures - earlierFailures > bean.failures) {
-                bean.describeAt = System.nanoTime();
-            }
-            bean.failures = fetcher.failures - earlierFailures;
         }
         return Map.of(
                 "definitions", definitions,
@@ -104,8 +95,29 @@ final class MBeanReader {
                 "has_given_up", fetcher.stuckCalls() >= Fetcher.MOST_STUCK);
     }
 
+    private void readCountingFailures(Connector remote, Bean bean) throws IOException {
+        int earlierFailures = fetcher.failures;
+        try {
+            if (!bean.defeatsPattern) {
+                read(remote, bean);
+            }
+        } catch (RulePattern.TooSlow | StackOverflowError e) {
+            bean.defeatsPattern = true;
+        } catch (RuntimeException e) {
+            fetcher.count(bean.name, "the attributes", e.toString());
+        }
+        if (bean.defeatsPattern) {
+            fetcher.count(bean.name, "the attributes", "a pattern takes too long on them");
+        }
+        // An attribute that begins to fail may be one that a new bean of the same name lacks.
+        if (fetcher.failures - earlierFailures > bean.failures) {
+            bean.describeAt = System.nanoTime();
+        }
+        bean.failures = fetcher.failures - earlierFailures;
+    }
+
     private void read(Connector remote, Bean bean) throws IOException {
-        if (System.nanoTime() - bean.describeAt >= 0) {
+        if (bean.needsDescribing()) {
             describe(remote, bean);
         }
         Map<String, Object> values = fetcher.fetch(remote, bean);

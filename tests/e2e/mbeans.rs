@@ -67,6 +67,22 @@ fn a_getter_that_recovers_and_a_bean_that_is_replaced_are_seen_at_the_next_readi
     assert_eq!((scrape.value("passing_Gauge_Other"), scrape.value("jvmtap_mbeans_failed_attributes")), (8.0, 0.0));
 }
 
+/// Beans that have worked are asked for together.
+#[test]
+fn a_getter_that_begins_to_hang_costs_none_that_come_after_it() {
+    const GAUGE: &str = "row_Gauge_Value";
+    let mut jvm = Jvm::builder().start();
+    jvm.send("register-row");
+    let rules = RuleFile::new("includeObjectNames: ['row:*']");
+    let mut tap = with_rules(Tap::watching(&jvm), &rules).start();
+    let scrape = tap.wait_until("readings beside the hang", |scrape| scrape.with("number", "9").sum(GAUGE) > 8.0);
+    assert_eq!((scrape.count(GAUGE), scrape.value("jvmtap_mbeans_stuck_calls")), (9, 1.0));
+    assert_eq!(jvm.send("faulty-calls")[0], 1.0);
+    jvm.send("mend-faulty");
+    tap.wait_until("every gauge", |scrape| scrape.count(GAUGE) == 10 && scrape.sum("jvmtap_mbeans_stuck_calls") == 0.0);
+    jvm.assert_unharmed();
+}
+
 #[test]
 fn doctor_checks_the_rules_and_says_which_file_a_jvm_gets() {
     let (jvm, rules) = (Jvm::builder().start(), RuleFile::new(RATIO));

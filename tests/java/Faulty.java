@@ -2,6 +2,7 @@ import java.lang.management.ManagementFactory;
 import java.util.Arrays;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.concurrent.locks.LockSupport;
 import javax.management.JMException;
 import javax.management.ObjectName;
 
@@ -63,6 +64,23 @@ public final class Faulty {
             }
             return 7;
         });
+    }
+
+    /** Registers ten gauges that count the readings. From the third reading on, the fourth gauge hangs. */
+    static void registerRow() throws JMException {
+        for (int number = 0; number < 10; number++) {
+            boolean willHang = number == 3;
+            AtomicLong calls = new AtomicLong();
+            Shapes.register("row:type=Gauge,number=" + number, (GaugeMXBean) () -> {
+                if (calls.incrementAndGet() > 2 && willHang) {
+                    HANGS.incrementAndGet();
+                    while (MENDED.getCount() > 0) {
+                        LockSupport.parkNanos(10_000_000);
+                    }
+                }
+                return calls.get();
+            });
+        }
     }
 
     static void register(int beans) throws JMException {

@@ -134,6 +134,9 @@ public final class Target {
             case "register-gauge":
                 Faulty.registerGauge(words[1].equals("successor"));
                 break;
+            case "register-row":
+                Faulty.registerRow();
+                break;
             case "faulty-calls":
                 return Faulty.calls();
             case "mend-faulty":
