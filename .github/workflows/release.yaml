@@ -24,6 +24,8 @@ jobs:
           grep -qxF "version = \"$version\"" Cargo.toml
           grep -qxF "version: $version" helm/jvmtap/Chart.yaml
           grep -qxF "appVersion: $version" helm/jvmtap/Chart.yaml
+          grep -qxF "    version: $version" helm/jvmtap/Chart.yaml
+          grep -qxF "version: $version" helm/jvmtap/charts/jvmtap-sidecar/Chart.yaml
           echo "version=$version" >>"$GITHUB_OUTPUT"
 
   # Each architecture is built on its own kind of machine: the image's class archive is made by running its Java.
@@ -92,8 +94,11 @@ jobs:
           docker buildx imagetools create --tag "$IMAGE:$VERSION" "$IMAGE:$VERSION-amd64" "$IMAGE:$VERSION-arm64"
           digest=$(docker buildx imagetools inspect "$IMAGE:$VERSION" --format '{{json .Manifest}}' | jq -r .digest)
           cosign sign --yes --recursive "$IMAGE@$digest"
-          sed -i "s|^image: \"\"|image: $IMAGE:$VERSION@$digest|" helm/jvmtap/values.yaml
-          helm package --destination dist helm/jvmtap helm/jvmtap/charts/jvmtap-sidecar
+          # The main chart is packed first, so that its copy of the library still follows its own `image`.
+          for chart in helm/jvmtap helm/jvmtap/charts/jvmtap-sidecar; do
+            sed -i "s|^image: \"\"|image: $IMAGE:$VERSION@$digest|" "$chart/values.yaml"
+            helm package --destination dist "$chart"
+          done
           for chart in dist/*.tgz; do helm push "$chart" "$CHARTS"; done
       - name: Publish the binaries, with signed checksums
         working-directory: dist
@@ -102,4 +107,5 @@ jobs:
         run: |
           sha256sum ./*gz >SHA256SUMS
           cosign sign-blob --yes --bundle SHA256SUMS.sigstore.json SHA256SUMS
-          gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes ./*
+          if [[ $VERSION == *-* ]]; then prerelease=true; else prerelease=false; fi
+          gh release create "$GITHUB_REF_NAME" --prerelease="$prerelease" --verify-tag --generate-notes ./*

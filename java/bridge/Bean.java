@@ -21,6 +21,7 @@ final class Bean {
     /** The attributes that jmx_exporter leaves out: they are large, and may hold secrets. */
     private static final Pattern LEFT_OUT = Pattern.compile(
             "java\\.lang:type=Runtime/(SystemProperties|ClassPath|BootClassPath|LibraryPath)|jdk\\.management\\.jfr:type=FlightRecorder/.*");
+    private static final int MANY_LEAVES = 1_000;
 
     final ObjectName name;
     final RuleSet.Customizer customizer;
@@ -109,9 +110,10 @@ final class Bean {
         return System.nanoTime() - describeAt >= 0;
     }
 
-    /** Whether its next reading is expected to go as smoothly as its last. */
+    /** Whether its next reading is expected to go as smoothly as its last, and to be small. */
     boolean isSettled() {
-        return failures == 0 && !isSlow && !needsDescribing();
+        boolean isSmall = attributes.values().stream().allMatch(attribute -> attribute.matches.size() < MANY_LEAVES);
+        return failures == 0 && !isSlow && isSmall && !needsDescribing();
     }
 
     List<Attribute> inMode(Mode mode) {

@@ -6,6 +6,7 @@ import java.net.SocketTimeoutException;
 import java.rmi.NoSuchObjectException;
 import java.rmi.UnmarshalException;
 import java.util.ArrayList;
+import java.util.Collection;
 import java.util.HashMap;
 import java.util.Iterator;
 import java.util.List;
@@ -58,7 +59,7 @@ final class Fetcher {
     }
 
     /** Makes the first calls for beans that gave no trouble last time, all at once. {@link #fetch} then takes the outcomes. */
-    void prefetch(Connector remote, List<Bean> beans) throws IOException {
+    void prefetch(Connector remote, Collection<Bean> beans) throws IOException {
         prefetched.clear();
         List<Request> requests = new ArrayList<>();
         for (Bean bean : beans) {

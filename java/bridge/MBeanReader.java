@@ -23,6 +23,8 @@ final class MBeanReader {
     private static final long BATCH_NANOS = TimeUnit.MILLISECONDS.toNanos(20);
     /** Their calls must fit the socket's buffers, since the target may be waiting to write its replies meanwhile. */
     private static final int BEANS_AT_ONCE = 48;
+    /** One table can make more than a reply may hold. */
+    private static final int DEFINITIONS_AT_ONCE = 2_000;
     /** A bean is described again after this long at first, and then ever more seldom. */
     private static final long FIRST_DESCRIBE_INTERVAL = TimeUnit.SECONDS.toNanos(10);
     private static final long LAST_DESCRIBE_INTERVAL = TimeUnit.MINUTES.toNanos(10);
@@ -34,9 +36,11 @@ final class MBeanReader {
     private Queue<Bean> unread = new ArrayDeque<>();
     private long reading;
     private long lastId;
-    private List<Object> definitions;
+    /** Those that have been taken from `unread` and asked for together. */
+    private final Queue<Bean> group = new ArrayDeque<>();
+    private final Queue<Object> definitions = new ArrayDeque<>();
     /** Numbers and values in turn. A value is the bits of a double, since JSON has no NaN. */
-    private List<Long> samples;
+    private List<Long> samples = new ArrayList<>();
 
     void use(RuleSet rules) {
         ruleSet = rules;
@@ -52,6 +56,9 @@ final class MBeanReader {
         reading += afresh ? 2 : 1;
         fetcher.forgetReturnedCalls();
         fetcher.failures = 0;
+        group.clear();
+        definitions.clear();
+        samples.clear();
         Map<ObjectName, Bean> listed = new HashMap<>();
         // In a fixed order, so that of two series that clash, the same one is always kept.
         Map<String, Bean> wanted = new TreeMap<>();
@@ -73,26 +80,38 @@ final class MBeanReader {
     }
 
     Map<String, Object> readOn(Connection connection) throws IOException {
-        definitions = new ArrayList<>();
-        samples = new ArrayList<>();
-        for (long end = System.nanoTime() + BATCH_NANOS; !unread.isEmpty() && System.nanoTime() - end < 0; ) {
-            List<Bean> group = new ArrayList<>();
-            while (group.size() < BEANS_AT_ONCE && !unread.isEmpty()) {
-                group.add(unread.remove());
+        long end = System.nanoTime() + BATCH_NANOS;
+        while (hasBeansLeft() && definitions.size() < DEFINITIONS_AT_ONCE && System.nanoTime() - end < 0) {
+            if (group.isEmpty()) {
+                while (group.size() < BEANS_AT_ONCE && !unread.isEmpty()) {
+                    group.add(unread.remove());
+                }
+                fetcher.prefetch(connection.remote, group);
             }
-            fetcher.prefetch(connection.remote, group);
-            for (Bean bean : group) {
-                readCountingFailures(connection.remote, bean);
-            }
+            readCountingFailures(connection.remote, group.remove());
+        }
+        List<Object> sentDefinitions = new ArrayList<>();
+        while (sentDefinitions.size() < DEFINITIONS_AT_ONCE && !definitions.isEmpty()) {
+            sentDefinitions.add(definitions.remove());
+        }
+        // No sample may come before its definition.
+        List<Long> sentSamples = List.of();
+        if (definitions.isEmpty()) {
+            sentSamples = samples;
+            samples = new ArrayList<>();
         }
         return Map.of(
-                "definitions", definitions,
-                "samples", samples,
-                "is_last", unread.isEmpty(),
+                "definitions", sentDefinitions,
+                "samples", sentSamples,
+                "is_last", !hasBeansLeft() && definitions.isEmpty(),
                 "failures", fetcher.failures,
                 "first_failure", fetcher.failures == 0 ? "" : fetcher.firstFailure,
                 "stuck_calls", fetcher.stuckCalls(),
                 "has_given_up", fetcher.stuckCalls() >= Fetcher.MOST_STUCK);
+    }
+
+    private boolean hasBeansLeft() {
+        return !group.isEmpty() || !unread.isEmpty();
     }
 
     private void readCountingFailures(Connector remote, Bean bean) throws IOException {

@@ -66,7 +66,8 @@ class Injection(unittest.TestCase):
 
     def test_only_a_label_asks_for_it_and_a_pod_can_opt_out(self):
         self.assertIsNone(sidecar(admit(label=None)))
-        self.assertIsNone(sidecar(admit("labelled", label="disabled")))
+        for label in ("disabled", "false"):
+            self.assertIsNone(sidecar(admit("labelled", label=label)))
 
     def test_it_is_never_injected_twice(self):
         once = admit("labelled")
@@ -88,12 +89,20 @@ class Injection(unittest.TestCase):
         bare = admit("privileged", securityContext=None, containers=[{"name": "app", "image": "app"}])
         self.assertIn("runAsUser and runAsGroup", status(bare))
 
-    def test_beside_root_it_is_root_with_the_runtimes_capabilities(self):
+    def test_beside_root_it_is_root_with_the_same_capabilities(self):
         root = {"runAsUser": 0, "runAsGroup": 0}
-        context = sidecar(admit("privileged", securityContext=root, containers=[{"name": "app", "image": "app"}]))
-        self.assertEqual([context["securityContext"][key] for key in ("runAsNonRoot", "capabilities")], [False, {}])
-        context = sidecar(admit("privileged", securityContext=root))["securityContext"]
-        self.assertEqual(context["capabilities"], {"drop": ["ALL"]})
+        for capabilities in ({}, {"drop": ["ALL"], "add": ["NET_BIND_SERVICE"]}, {"drop": ["NET_RAW"]}):
+            pod = admit("privileged", securityContext=root, containers=[container(ids={"capabilities": capabilities})])
+            context = sidecar(pod)["securityContext"]
+            self.assertEqual((context["runAsNonRoot"], context["capabilities"]), (False, capabilities))
+
+    def test_a_pod_can_choose_the_port_and_the_size(self):
+        pod = admit(annotations={"jvmtap/port": "9500", "jvmtap/cpu": "100m", "jvmtap/memory": "300Mi"})
+        self.assertEqual((sidecar(pod)["ports"][0]["containerPort"], variables(pod)["JVMTAP_LISTEN"]), (9500, "0.0.0.0:9500"))
+        size = {"cpu": "100m", "memory": "300Mi"}
+        self.assertEqual(sidecar(pod)["resources"], {"requests": size, "limits": size})
+        self.assertIn("give both", status(admit(annotations={"jvmtap/cpu": "much"})))
+        self.assertIn("not valid", status(admit(annotations={"jvmtap/port": "http"})))
 
     def test_a_pod_that_it_would_harm_is_left_alone_and_told_why(self):
         for words, spec in {
@@ -101,6 +110,7 @@ class Injection(unittest.TestCase):
             "hostNetwork": {"hostNetwork": True},
             "shareProcessNamespace": {"shareProcessNamespace": False},
             "Linux": {"nodeSelector": {"kubernetes.io/os": "windows"}},
+            "as a whole": {"resources": {"limits": {"cpu": "1", "memory": "1Gi"}}},
             "9414": {"containers": [container(ports=[{"containerPort": 9414}])]},
         }.items():
             pod = admit("privileged", **spec)
@@ -113,8 +123,6 @@ class Injection(unittest.TestCase):
         pod = admit(containers=[container(resources={"limits": limits, "requests": {"cpu": "500m"}})])
         self.assertEqual([sidecar(pod)["resources"][key]["cpu"] for key in ("requests", "limits")], ["20m", "200m"])
         self.assertEqual(admit(containers=[container(resources={"limits": limits})])["status"]["qosClass"], "Guaranteed")
-        pod = admit(resources={"limits": limits}, containers=[container(resources={"limits": limits})])
-        self.assertEqual(sidecar(pod)["resources"], {})
 
     def test_rules_come_from_a_config_map_that_may_be_missing(self):
         for value, key in (("kafka", "rules.yaml"), ("kafka/broker.yml", "broker.yml")):

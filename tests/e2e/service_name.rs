@@ -53,7 +53,11 @@ fn is_found_in_a_spring_boot_jar_packed_or_unpacked() {
     write(&settings, "\u{feff}spring:\r\n  application:\r\n    name: ${APP_NAME:shop}\r\n");
     pack("../store-1.0.jar");
     fs::remove_file(settings).unwrap();
-    write(&top.join("overridden/config/application.properties"), "spring.application.name=outlet");
+    write(
+        &top.join("overridden/config/application.properties"),
+        "app.name=outlet\nspring.application.name=${app.name:unnamed}",
+    );
+    write(&top.join("elsewhere.yaml"), "spring.application.name: moved");
 
     let start = |directory: &Path, arguments: &[&str]| {
         let mut java =
@@ -65,6 +69,7 @@ fn is_found_in_a_spring_boot_jar_packed_or_unpacked() {
         (start(top, &["-jar", "store-1.0.jar"]), "shop"),
         (start(top, &["-jar", "store-1.0.jar", "--spring.application.name=given"]), "given"),
         (start(&top.join("overridden"), &["-jar", "../store-1.0.jar"]), "outlet"),
+        (start(top, &["-jar", "store-1.0.jar", "--spring.config.location=optional:file:elsewhere.yaml"]), "moved"),
         (start(top, &["-jar", "app.jar"]), "com.acme.Shop"),
         (start(&unpacked, &[LAUNCHER]), "com.acme.Shop"),
     ];

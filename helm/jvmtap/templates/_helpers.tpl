@@ -32,7 +32,7 @@ app.kubernetes.io/component: node
 
 {{/* "true" if .settings or .env may name a collector, and else "false". */}}
 {{- define "jvmtap.hasCollector" -}}
-{{ or (hasKey .settings "otlp_endpoint") (hasKey .settings "config") (regexMatch "OTLP_\\w*ENDPOINT" (toJson .env)) }}
+{{ or (not (empty (or .settings.otlp_endpoint .settings.config))) (regexMatch "OTLP_\\w*ENDPOINT" (toJson .env)) }}
 {{- end }}
 
 {{/* A value as a CEL literal. CEL wants one type for all that is in a list or a map, so each is made dynamic. */}}

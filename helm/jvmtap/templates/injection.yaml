@@ -14,7 +14,21 @@
 {{- fail "An injected sidecar is native and mounts none of a pod's volumes. Remove sidecar.volumeMounts, sidecar.native and sidecar.enabled, or add the sidecar with the library chart." }}
 {{- end }}
 {{- $sidecar := include "jvmtap.sidecar" $values | fromYamlArray | first }}
+{{- range list "resources" "securityContext" }}{{ $_ := set $sidecar . (get $sidecar . | default dict) }}{{ end }}
+{{- $limits := merge (deepCopy ($sidecar.resources.limits | default dict)) (dict "cpu" .cpuLimit) }}
 {{- $name := printf "%s.%s" (include "jvmtap.fullname" $) $.Release.Namespace }}
+# A sidecar that is not valid would stop every labelled pod. So the API server judges it here, before the policy is made.
+apiVersion: v1
+kind: PodTemplate
+metadata:
+  {{- include "jvmtap.metadata" (list $ "-sidecar" dict) | nindent 2 }}
+  annotations:
+    helm.sh/hook: pre-install,pre-upgrade
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+template:
+  spec:
+    containers: [{{ mergeOverwrite (omit (deepCopy $sidecar) "restartPolicy") (dict "resources" (dict "limits" $limits)) | toJson }}]
+---
 apiVersion: {{ $api }}
 kind: MutatingAdmissionPolicy
 metadata:
@@ -41,6 +55,10 @@ spec:
       expression: >-
         (object.spec.containers + object.spec.?initContainers.orValue([]))
         .map(c, c.?ports.orValue([]).map(p, p.containerPort))
+    - name: askedPort
+      expression: variables.annotations[?"jvmtap/port"].orValue("{{ int $values.port }}")
+    - name: port
+      expression: 'variables.askedPort.matches("^[0-9]{1,5}$") ? int(variables.askedPort) : 0'
     - name: obstacle
       expression: >-
         object.spec.?os.?name.orValue("") == "windows" || object.spec.?nodeSelector[?"kubernetes.io/os"].orValue("") == "windows"
@@ -49,8 +67,10 @@ spec:
           ? "the pod has hostPID or hostNetwork; use the DaemonSet"
         : !object.spec.?shareProcessNamespace.orValue(true)
           ? "the pod sets shareProcessNamespace to false"
-        : variables.ports.exists(ports, {{ int $values.port }} in ports)
-          ? "the pod uses port {{ int $values.port }}; change the chart's sidecar.port"
+        : has(object.spec.resources)
+          ? "the pod has resources as a whole, which a further container could exceed"
+        : variables.port < 1 || variables.port > 65535 || variables.ports.exists(ports, variables.port in ports)
+          ? "port " + variables.askedPort + " is the pod's own, or not valid; choose another with jvmtap/port"
         : ""
 
     # The application's container, and its ids. An id of -1 is one that only its image knows.
@@ -67,14 +87,23 @@ spec:
       expression: variables.app.?securityContext.?runAsUser.or(object.spec.?securityContext.?runAsUser).orValue(-1)
     - name: gid
       expression: variables.app.?securityContext.?runAsGroup.or(object.spec.?securityContext.?runAsGroup).orValue(-1)
-    - name: dropsCapabilities
-      expression: '"ALL" in variables.app.?securityContext.?capabilities.?drop.orValue([])'
+    # That spelling is not valid without privilege escalation.
+    - name: capabilities
+      expression: >-
+        {"add": dyn(variables.app.?securityContext.?capabilities.?add.orValue([]).filter(name, name != "CAP_SYS_ADMIN")),
+        "drop": variables.app.?securityContext.?capabilities.?drop.orValue([])}
     - name: limits
       expression: dyn(variables.app).?resources.?limits.orValue({})
     - name: isGuaranteed
       expression: >-
         ["cpu", "memory"].all(key, key in variables.limits
         && dyn(variables.app).?resources.?requests[?key].orValue(variables.limits[key]) == variables.limits[key])
+
+    - name: size
+      expression: >-
+        {"cpu": variables.annotations[?"jvmtap/cpu"].orValue(""), "memory": variables.annotations[?"jvmtap/memory"].orValue("")}
+    - name: hasSize
+      expression: variables.size.all(key, isQuantity(variables.size[key]) && quantity(variables.size[key]).isGreaterThan(quantity("0")))
 
     # NAME or NAME/KEY, and the collector's address or "true".
     - name: rules
@@ -103,6 +132,10 @@ spec:
             ? "jvmtap/container names no container" : "",
           variables.uid < 0 || variables.gid < 0
             ? "the pod does not give both runAsUser and runAsGroup, so jvmtap may get only CPU figures: set both to those of the JVM" : "",
+          variables.uid == 0 && variables.app.?securityContext.?privileged.orValue(false)
+            ? "the container is privileged and jvmtap is not, so it gets only CPU figures: use the DaemonSet" : "",
+          variables.size.exists(key, variables.size[key] != "") && !variables.hasSize
+            ? "jvmtap/cpu and jvmtap/memory are ignored: give both, as in 100m and 256Mi" : "",
           variables.rules != "" && !variables.hasRules
             ? "jvmtap/mbean-rules is ignored: write it as CONFIGMAP or CONFIGMAP/KEY" : "",
           variables.relay != "false" && !variables.hasRelay
@@ -111,9 +144,8 @@ spec:
     - name: at
       expression: '"/spec/initContainers/" + string(size(object.spec.?initContainers.orValue([])))'
   mutations:
-    # The sidecar comes after the pod's own init containers. A root JVM can be read only with its capabilities, so those
-    # of the runtime stay. A quota may demand a CPU limit, and the pod keeps its class of service. A ConfigMap that is
-    # missing must not hold the pod up.
+    # The sidecar comes after the pod's own init containers. A root JVM can be read only with its capabilities. A quota
+    # may demand a CPU limit, and a Guaranteed pod stays so. A ConfigMap that is missing must not hold the pod up.
     - patchType: JSONPatch
       jsonPatch:
         expression: >-
@@ -127,10 +159,12 @@ spec:
               JSONPatch{op: "add", path: variables.at + "/securityContext/runAsUser", value: variables.uid},
               JSONPatch{op: "add", path: variables.at + "/securityContext/runAsNonRoot", value: variables.uid != 0}])
             + (variables.gid < 0 ? [] : [JSONPatch{op: "add", path: variables.at + "/securityContext/runAsGroup", value: variables.gid}])
-            + (variables.uid != 0 || variables.dropsCapabilities ? [] : [
-              JSONPatch{op: "add", path: variables.at + "/securityContext/capabilities", value: {}}])
-            {{- $limits := merge (deepCopy ($sidecar.resources.limits | default dict)) (dict "cpu" .cpuLimit) }}
-            + (has(object.spec.resources) ? [JSONPatch{op: "remove", path: variables.at + "/resources"}]
+            + (variables.uid != 0 ? [] : [
+              JSONPatch{op: "add", path: variables.at + "/securityContext/capabilities", value: variables.capabilities}])
+            + [
+              JSONPatch{op: "add", path: variables.at + "/ports/0/containerPort", value: variables.port},
+              JSONPatch{op: "add", path: variables.at + "/env/0/value", value: "0.0.0.0:" + string(variables.port)}]
+            + (variables.hasSize ? [JSONPatch{op: "add", path: variables.at + "/resources", value: {"limits": variables.size, "requests": variables.size}}]
               : variables.isGuaranteed ? [JSONPatch{op: "add", path: variables.at + "/resources", value: {{ include "jvmtap.cel" (dict "limits" $limits "requests" $limits) }}}]
               : "cpu" in variables.limits ? [JSONPatch{op: "add", path: variables.at + "/resources/limits", value: {{ include "jvmtap.cel" $limits }}}]
               : [])
@@ -169,6 +203,6 @@ spec:
   matchResources:
     namespaceSelector: {matchLabels: {jvmtap: enabled}}
     objectSelector:
-      matchExpressions: [{key: jvmtap, operator: NotIn, values: [enabled, disabled]}]
+      matchExpressions: [{key: jvmtap, operator: DoesNotExist}]
 {{- end }}
 {{- end }}

@@ -4,12 +4,12 @@ mod archive;
 mod spring;
 
 use std::io;
-use std::path::Path;
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Match, Regex};
 
 use self::archive::Archive;
+use self::spring::Settings;
 use crate::problem::optional;
 use crate::target::Target;
 
@@ -17,7 +17,10 @@ const MANIFEST: &str = "META-INF/MANIFEST.MF";
 /// How much of the class path is searched. An application's own files come first.
 const ENTRIES_TO_SEARCH: usize = 3;
 /// What images call a jar, whatever is in it.
-const GENERIC_JARS: [&str; 5] = ["app", "application", "service", "server", "root"];
+const GENERIC_JARS: [&str; 6] = ["app", "application", "service", "server", "root", "quarkus-run"];
+const NAME_KEYS: [&str; 3] = ["otel.service.name", "spring.application.name", "quarkus.application.name"];
+/// Spring Boot's and Quarkus's main classes are their launchers.
+const MANIFEST_KEYS: [&str; 3] = ["Start-Class", "Implementation-Title", "Main-Class"];
 
 /// From the JVM's OpenTelemetry settings, else Spring's application name, else `configured`, else its code.
 pub fn find(target: &Target, arguments: &[String], configured: Option<&str>) -> io::Result<String> {
@@ -31,35 +34,39 @@ pub fn find(target: &Target, arguments: &[String], configured: Option<&str>) -> 
     for entry in launch.class_path.iter().take(ENTRIES_TO_SEARCH) {
         class_path.extend(open(entry)?);
     }
-    let spring = spring::application_name(target, arguments, open(".")?.as_ref(), &class_path)?;
-    if let Some(name) = spring.or(configured.map(str::to_owned)) {
+    let settings = Settings::read(target, arguments, open(".")?.as_ref(), &class_path)?;
+    if let Some(name) = NAME_KEYS.iter().find_map(|key| settings.get(key)).or(configured.map(str::to_owned)) {
         return Ok(name);
     }
     let manifest = class_path.first().map(|first| first.read(MANIFEST)).transpose()?.flatten();
-    let start_class = manifest.as_deref().and_then(start_class);
-    Ok(of_code(launch.main.as_deref().unwrap_or(&target.process_name), start_class))
+    Ok(of_code(launch.main.as_deref().unwrap_or(&target.process_name), &manifest.unwrap_or_default()))
 }
 
-/// `main` is a jar's file name or a class. Spring Boot's launcher stands in front of the real `start_class`.
-fn of_code(main: &str, start_class: Option<String>) -> String {
-    let is_jar = Path::new(main).extension().is_some_and(|extension| extension == "jar" || extension == "war");
-    let name = if is_jar { without_version(main) } else { main };
+/// `main` is a jar's file name or a class.
+fn of_code(main: &str, manifest: &str) -> String {
+    let stem = main.strip_suffix(".jar").or(main.strip_suffix(".war"));
+    let name = stem.map_or(main, without_version);
     let says_nothing = name.starts_with("org.springframework.boot.loader.")
-        || (is_jar && GENERIC_JARS.contains(&name.to_lowercase().as_str()));
-    start_class.filter(|_| says_nothing).unwrap_or_else(|| name.to_owned())
+        || (stem.is_some() && GENERIC_JARS.contains(&name.to_lowercase().as_str()));
+    from_manifest(manifest).filter(|_| says_nothing).unwrap_or_else(|| name.to_owned())
 }
 
-/// A version begins with a number, or is a commit's hash or a bare `SNAPSHOT`. What follows it goes too.
-fn without_version(jar: &str) -> &str {
-    static VERSION: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"([-_](v?\d+|[0-9a-f]{7,40}|SNAPSHOT)([-_.+].*)?)?\.[jw]ar$").expect("valid"));
-    VERSION.find(jar).map(|version| &jar[..version.start()]).filter(|name| !name.is_empty()).unwrap_or(jar)
+/// A version is numbers with dots, else a number or a commit's hash, else a bare `SNAPSHOT`. What follows it goes too.
+fn without_version(stem: &str) -> &str {
+    static VERSIONS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+        let patterns = [r"([-_.]v?)?\d+\.\d+", r"[-_]((v|build)?\d+|g?[0-9a-f]{6,40})([-_.+]|$)", "[-_]SNAPSHOT"];
+        patterns.map(|pattern| Regex::new(pattern).expect("valid"))
+    });
+    let is_no_word = |found: &Match<'_>| found.as_str().contains(|c: char| c.is_ascii_digit() || c.is_uppercase());
+    let version = VERSIONS.iter().find_map(|pattern| pattern.find_iter(stem).find(is_no_word));
+    version.map(|version| &stem[..version.start()]).filter(|name| !name.is_empty()).unwrap_or(stem)
 }
 
 /// A manifest breaks a long line, and begins the rest with a space.
-fn start_class(manifest: &str) -> Option<String> {
+fn from_manifest(manifest: &str) -> Option<String> {
     let unbroken = manifest.replace('\r', "").replace("\n ", "");
-    unbroken.lines().find_map(|line| line.strip_prefix("Start-Class: ")).map(|class| class.trim().to_owned())
+    let value = |key: &&str| unbroken.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(": "));
+    MANIFEST_KEYS.iter().find_map(value).map(|name| name.trim().to_owned())
 }
 
 #[cfg(test)]
@@ -76,8 +83,13 @@ mod tests {
             ("s3-proxy-2fa.jar", "s3-proxy-2fa"),
             ("log4j.jar", "log4j"),
             ("1.0.jar", "1.0"),
+            ("shop1.4.2.jar", "shop"),
+            ("shop-build123.jar", "shop"),
+            ("shop-g1a2b3c4.jar", "shop"),
+            ("shop-facade.jar", "shop-facade"),
+            ("auth-2-factor-1.0.jar", "auth-2-factor"),
         ] {
-            assert_eq!(of_code(jar, Some("com.acme.Other".into())), name);
+            assert_eq!(of_code(jar, "Start-Class: com.acme.Other"), name);
         }
     }
 
@@ -85,9 +97,10 @@ mod tests {
     fn the_start_class_stands_in_for_a_name_that_says_nothing() {
         let manifest = "Main-Class: x\r\nStart-Class: com.acme.Sh\r\n op\r\nBuilt-By: y\r\n";
         for main in ["app.jar", "ROOT.war", "org.springframework.boot.loader.launch.JarLauncher"] {
-            assert_eq!(of_code(main, start_class(manifest)), "com.acme.Shop");
+            assert_eq!(of_code(main, manifest), "com.acme.Shop");
         }
-        assert_eq!(of_code("app.jar", None), "app");
-        assert_eq!(of_code("com.acme.Tool", start_class(manifest)), "com.acme.Tool");
+        assert_eq!(of_code("app.jar", ""), "app");
+        assert_eq!(of_code("quarkus-run.jar", "Main-Class: x\nImplementation-Title: shop\n"), "shop");
+        assert_eq!(of_code("com.acme.Tool", manifest), "com.acme.Tool");
     }
 }
