@@ -65,10 +65,10 @@ fn has_every_parked_thread(scrape: &Scrape) -> bool {
     })
 }
 
-fn check_threads(jvm: &mut Jvm, tap: &mut Tap) {
+fn check_threads(jvm: &mut Jvm, tap: &mut Tap, collector: Collector) {
     let scrape = wait_for("the parked threads", || {
-        // ZGC leaves the references to what it has moved stale until its next cycle.
-        jvm.send("collect 1");
+        // Under ZGC a reference to another page is current only during a cycle, so a reading must fall into one.
+        jvm.send(if collector.is_concurrent() { "collect 30" } else { "collect 1" });
         Some(tap.catch_up_with(jvm)).filter(has_every_parked_thread)
     });
     let is_parked = |name: &str| POOLS.iter().any(|(prefix, _)| name.starts_with(prefix));
@@ -107,7 +107,7 @@ fn check_agreement(builder: JvmBuilder, collector: Collector) {
     });
     let counted_before = jvm.send("allocated")[0];
     jvm.send("allocate 400");
-    check_threads(&mut jvm, &mut tap);
+    check_threads(&mut jvm, &mut tap, collector);
 
     let counted = jvm.send("allocated")[0] - counted_before;
     let scrape = tap.wait_until("all allocation", |scrape| scrape.value(ALLOCATED) - before > 0.98 * counted);

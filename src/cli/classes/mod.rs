@@ -64,13 +64,16 @@ pub fn run(Arguments { duration, selected }: Arguments) -> anyhow::Result<()> {
 fn take(attacher: &Attacher) -> anyhow::Result<Taken> {
     let mut meter = attacher.pause_meter();
     let mut listener = attacher.open().context("cannot take a histogram")?;
-    let at = clock::now();
-    let (histogram, pauses) = PauseMeter::across(meter.as_mut(), || listener.class_histogram());
+    // The reply can come before the JVM has counted the pause, so each reading waits for it to settle.
+    let mut totals = || meter.as_mut().and_then(PauseMeter::read_between_pauses);
+    let (before, at) = (totals(), clock::now());
+    let histogram = listener.class_histogram();
     let waited = clock::now() - at;
+    let pauses = before.zip(totals()).map(|(before, after)| after.since(before));
     Ok(Taken {
         histogram: histogram.context("cannot take a histogram")?,
         at,
-        // A pause that was under way at the request adds all of its time when it ends.
+        // A collection right after the reply may have been counted too.
         pause: pauses.map_or(waited, |pauses| pauses.total.min(waited)),
         is_measured: pauses.is_some(),
     })
