@@ -1,5 +1,6 @@
 //! The limits, throttling, memory and freezer of a process's cgroup, v1 or v2.
 
+use std::io;
 use std::path::{Path, PathBuf};
 
 use super::cgroup_memory::Memory;
@@ -67,9 +68,16 @@ impl Throttling {
 /// Whether the cgroup freezer holds the process, as `docker pause` makes it. `None` if that cannot be read.
 pub fn is_frozen(process: &Process) -> Option<bool> {
     let place = Place::find(process, "freezer").ok()?;
-    let read = |file: &str| place.read(process, &place.levels.first()?.join(file)).ok()?;
-    let v1 = || read("freezer.state").map(|state| state.trim() != "THAWED");
-    read("cgroup.events").map(|events| events.lines().any(|line| line == "frozen 1")).or_else(v1)
+    let level = place.levels.first()?;
+    freezer_state(|file| place.read(process, &level.join(file))).ok()
+}
+
+/// Whether a cgroup is frozen, by v2's file or v1's. A hierarchy's root has neither, and cannot be frozen.
+fn freezer_state(read: impl Fn(&str) -> io::Result<Option<String>>) -> io::Result<bool> {
+    Ok(match read("cgroup.events")? {
+        Some(events) => events.lines().any(|line| line == "frozen 1"),
+        None => read("freezer.state")?.is_some_and(|state| state.trim() != "THAWED"),
+    })
 }
 
 fn limit_cores(level: &Path, read: impl Fn(&Path) -> Option<String>) -> Option<f64> {
@@ -122,6 +130,17 @@ mod tests {
         ];
         let found = figures("/sys/fs/cgroup/pod/app", &files);
         assert_eq!(found, CgroupFigures { throttled: Some(7_000), limit_cores: Some(2.0), ..CgroupFigures::default() });
+    }
+
+    #[test]
+    fn a_root_cgroup_is_not_frozen_and_an_unreadable_one_is_unknown() {
+        let with = |name: &str, text: &str| freezer_state(|file| Ok((file == name).then(|| text.to_owned()))).ok();
+        assert_eq!(with("cgroup.events", "populated 1\nfrozen 1\n"), Some(true));
+        assert_eq!(with("cgroup.events", "populated 1\nfrozen 0\n"), Some(false));
+        assert_eq!(with("freezer.state", "FREEZING\n"), Some(true));
+        assert_eq!(with("freezer.state", "THAWED\n"), Some(false));
+        assert_eq!(with("cgroup.procs", "1\n"), Some(false));
+        assert!(freezer_state(|_| Err(io::ErrorKind::PermissionDenied.into())).is_err());
     }
 
     #[test]

@@ -166,6 +166,15 @@ mod a_jvm_that_does_not_run_is_shown_as_stopped {
     }
 }
 
+/// With no counters to sample, an idle JVM uses no CPU at all between most readings.
+#[test]
+fn an_idle_jvm_is_shown_as_running_in_every_scrape() {
+    let jvm = Jvm::builder().collector(Collector::Serial).without_counters().start();
+    let mut tap = Tap::watching(&jvm).passive().set("--interval", "100ms").start();
+    tap.wait_until("a first reading", |scrape| scrape.has(STOPPED));
+    tap.assert_stays("the JVM is shown as running", |scrape| scrape.find(STOPPED) == Some(0.0));
+}
+
 /// The JVM then gives no CPU time for the thread that serves jvmtap, which must not make polls look free.
 #[test]
 fn the_budget_holds_when_the_application_switches_thread_cpu_time_off() {

@@ -1,11 +1,13 @@
 //! The kernel as a source: CPU clocks, the process's figures, its cgroup, and whether it is stopped.
 
+mod liveness;
 mod processors;
 mod scanner;
 
 use std::io;
 use std::sync::Arc;
 
+use self::liveness::Liveness;
 use self::scanner::TaskScanner;
 use super::interface::{Depth, PassiveSource};
 use crate::model::fact::{Fact, Report, ThreadClocks};
@@ -25,13 +27,19 @@ pub struct KernelSource {
     cgroup: Cgroup,
     /// From the last scan. They are told again with each snapshot, since a scan may be far apart from the next.
     figures: (ProcessFigures, CgroupFigures),
-    last_cpu: Option<Nanos>,
+    liveness: Liveness,
 }
 
 impl KernelSource {
     pub fn new(target: Arc<Target>) -> io::Result<Self> {
         let scanner = TaskScanner::new(&target)?;
-        Ok(Self { target, scanner, cgroup: Cgroup::default(), figures: Default::default(), last_cpu: None })
+        Ok(Self {
+            target,
+            scanner,
+            cgroup: Cgroup::default(),
+            figures: Default::default(),
+            liveness: Liveness::default(),
+        })
     }
 
     fn thread_clocks(&mut self, depth: Depth, needs: &Needs, now: Nanos) -> Result<ThreadClocks, Problem> {
@@ -68,9 +76,7 @@ impl PassiveSource for KernelSource {
             let processors = processors::count(&self.target, cgroup.limit_cores);
             self.figures = (ProcessFigures { processors, ..process.figures() }, cgroup);
         }
-        let has_run = self.last_cpu.is_some_and(|last| cpu > last);
-        self.last_cpu = Some(cpu);
-        let stopped = if has_run { Some(false) } else { self.target.is_stopped() };
+        let stopped = self.liveness.is_stopped(cpu, now, || self.target.is_stopped());
 
         let (figures, limit) = self.figures;
         let mut facts =
