@@ -76,6 +76,12 @@ pub fn process_cpu_seconds(pid: u32) -> f64 {
     (ticks(14) + ticks(15)) / rustix::param::clock_ticks_per_second() as f64
 }
 
+/// The same, to the nanosecond. jvmtap reads this clock too, so it dates a reading but is no oracle for one.
+pub fn process_clock_seconds(pid: u32) -> f64 {
+    let clock = nix::time::clock_getcpuclockid(nix::unistd::Pid::from_raw(pid as i32)).unwrap();
+    std::time::Duration::from(clock.now().unwrap()).as_secs_f64()
+}
+
 pub fn thread_cpu_seconds(pid: u32, tid: u32) -> f64 {
     let schedstat = read(pid, &format!("task/{tid}/schedstat")).expect("the thread has ended");
     schedstat.split(' ').next().unwrap().parse::<f64>().unwrap() / 1e9

@@ -215,10 +215,10 @@ impl Tap {
         self.wait_until(&format!("{source} to report {reason}"), |scrape| scrape.has_problem(source, reason))
     }
 
-    /// Waits for a reading that includes the CPU that the JVM has used so far.
+    /// Waits for a reading that includes all that the JVM has done so far. A whole collection fits in a clock tick.
     #[track_caller]
     pub fn catch_up_with(&mut self, jvm: &Jvm) -> Scrape {
-        let used = procfs::process_cpu_seconds(jvm.pid);
+        let used = procfs::process_clock_seconds(jvm.pid);
         self.wait_until("a fresh reading", |scrape| scrape.of(jvm.pid).sum(PROCESS_CPU) >= used - 1e-6)
     }
 
