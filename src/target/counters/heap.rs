@@ -1,5 +1,7 @@
 //! The heap's spaces in the counters, under the names and with the maxima that JMX gives them.
 
+use std::cmp::Ordering;
+
 use super::CountersFile;
 use crate::model::reading::CollectorCounters;
 use crate::model::spaces::{Collector, CurrentUse, Space, Spaces, Steps, Tlabs};
@@ -62,10 +64,8 @@ impl CountersFile {
         };
         let (mut eden, old) = (self.space(0, 0, eden_pool)?, self.space(1, 0, old_pool)?);
         let (first, second) = (self.space(0, 1, survivor_pool)?, self.space(0, 2, survivor_pool)?);
-        // The two swap roles at each young collection.
-        let second_is_in_use =
-            if first.used == second.used { young_collections % 2 == 1 } else { second.used > first.used };
-        let mut survivor = if second_is_in_use { second } else { first };
+        let noted_size = self.size("sun.gc.policy.youngCapacity").and_then(|young| young.checked_sub(eden.committed));
+        let mut survivor = survivor_in_use([first, second], noted_size, young_collections);
         let young_max = self.size("sun.gc.generation.0.maxCapacity")?;
         let reserved = young_max.checked_add(old.max?)?;
         let mut max = reserved.checked_sub(survivor.max?)?;
@@ -135,4 +135,28 @@ impl CountersFile {
             ["gcWaste", "refillWaste", "slowWaste", "fastWaste"].map(bytes).into_iter().fold(0, u64::saturating_add);
         Tlabs { used: bytes("alloc").saturating_sub(wasted), wasted }
     }
+}
+
+/// The survivor space that JMX reports. The two swap roles at each young collection, but under Parallel, where their sizes
+/// differ, also at some full ones. So where both are empty, `noted_size` decides: Parallel's own note of that space's size.
+fn survivor_in_use([first, second]: [Space; 2], noted_size: Option<u64>, young_collections: u64) -> Space {
+    let signs = |space: Space| (space.used, Some(space.committed) == noted_size);
+    match signs(first).cmp(&signs(second)) {
+        Ordering::Greater => first,
+        Ordering::Less => second,
+        Ordering::Equal if young_collections.is_multiple_of(2) => first,
+        Ordering::Equal => second,
+    }
+}
+
+#[test]
+fn the_survivor_in_use_is_known_after_a_full_collection_has_swapped_them() {
+    let size_in_use = |used_in_first: u64, noted_size: Option<u64>, young_collections: u64| {
+        let space = |used, committed| Space { used, committed, ..Space::default() };
+        survivor_in_use([space(used_in_first, 45), space(0, 1)], noted_size, young_collections).committed
+    };
+    assert_eq!([size_in_use(0, Some(1), 8), size_in_use(0, Some(45), 9)], [1, 45]);
+    // After a young collection the note can be from before eden was resized.
+    assert_eq!(size_in_use(3, Some(1), 9), 45);
+    assert_eq!([size_in_use(0, Some(7), 8), size_in_use(0, None, 9)], [45, 1]);
 }
