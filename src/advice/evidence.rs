@@ -80,7 +80,10 @@ impl Evidence {
         let window = Window::over(entries).filter(|window| window.sum(Total::Time) >= shortest);
         let window = window.ok_or(NoForecast::TooShort)?;
 
-        let (level, live_growth) = (trend::level(entries, jvm), trend::growth(&all, room_for_live_data(spaces)));
+        let is_concurrent = matches!(spaces.collector, Collector::Zgc | Collector::Shenandoah);
+        let concurrent_allocation = window.allocation().filter(|_| is_concurrent).unwrap_or(0.0);
+        let live_growth = trend::growth(&all, trend::least_rise(room_for_live_data(spaces), concurrent_allocation));
+        let level = trend::level(entries, jvm);
         let is_growing = live_growth.is_some() || level.has_just_risen;
         let is_steady = is_steady(entries);
         let covers_most = |part: &Window| is_steady && part.sum(Total::Time) >= window.sum(Total::Time) / 2.0;

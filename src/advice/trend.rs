@@ -6,6 +6,10 @@ use crate::size::MIB;
 
 /// The least rise from each third of the time to the next, as a part of the room for live data.
 const LEAST_RISE: f64 = 0.02;
+/// A reading of ZGC or Shenandoah includes what was allocated during the cycle, and cycles differ in length. So there the
+/// rise must also exceed so many seconds of allocation, unless it reaches this part of the room.
+const SECONDS_OF_GARBAGE: f64 = 0.1;
+const SURE_RISE: f64 = 0.1;
 /// The second rise must be this part of the first. A cache that is filling slows down, and a leak does not.
 const LEAST_PACE_KEPT: f64 = 0.4;
 /// The seconds that are looked back over, from the longest. A leak may have begun only lately.
@@ -64,8 +68,13 @@ pub fn thirds(entries: &[Entry]) -> impl Iterator<Item = &[Entry]> {
     (0..3).filter(|_| !entries.is_empty()).map(move |third| &entries[edge(third)..=edge(third + 1)])
 }
 
+/// The bytes by which live data must rise to count. `concurrent_allocation` is the bytes a second that go into readings.
+pub fn least_rise(room_bytes: f64, concurrent_allocation: f64) -> f64 {
+    (SECONDS_OF_GARBAGE * concurrent_allocation).clamp(LEAST_RISE * room_bytes, SURE_RISE * room_bytes)
+}
+
 /// The growth of live data, if its lows have risen through three successive parts of some time up to now.
-pub fn growth(entries: &[Entry], room_bytes: f64) -> Option<Growth> {
+pub fn growth(entries: &[Entry], least_rise: f64) -> Option<Growth> {
     let last = entries.last()?;
     SPANS.into_iter().find_map(|span| {
         let recent = &entries[entries.partition_point(|entry| last.since(entry, Total::Time) > span)..];
@@ -75,7 +84,7 @@ pub fn growth(entries: &[Entry], room_bytes: f64) -> Option<Growth> {
         let lows: Vec<Low> = thirds(&recent[first - 1..]).map(low).collect::<Option<_>>()?;
         let [early, middle, late] = lows[..] else { return None };
         let (first_rise, second_rise) = (middle.bytes - early.bytes, late.bytes - middle.bytes);
-        let keeps_rising = first_rise.min(second_rise) >= LEAST_RISE * room_bytes
+        let keeps_rising = first_rise.min(second_rise) >= least_rise
             && second_rise >= first_rise * LEAST_PACE_KEPT
             // Readings include some garbage, and where that varies much, the lows alone can rise by chance.
             && late.bytes > early.median_bytes;

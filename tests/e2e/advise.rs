@@ -106,6 +106,13 @@ fn a_heap_with_little_in_it_is_larger_than_needed() {
 }
 
 #[test]
+fn a_leak_is_found_through_the_garbage_in_zgcs_readings() {
+    let load = ["retain-arrays 40", "load garbage 100", "load hoarding 256"];
+    let text = finding(&loaded(with_heap(Jdk::system(), Collector::Z, "256m"), &load), "leak", "15s");
+    assert!(text.contains("the 256 MiB that there is for it"), "{text}");
+}
+
+#[test]
 fn a_leak_is_found_with_the_time_that_is_left() {
     let load = ["retain-arrays 90", "load garbage 200", "load hoarding 128"];
     let jvm = loaded(with_heap(Jdk::system(), Collector::G1, "200m"), &load);

@@ -74,6 +74,17 @@ fn neither_promoted_garbage_nor_a_step_in_the_live_data_is_a_leak() {
 }
 
 #[test]
+fn under_zgc_a_rise_within_the_garbage_of_a_cycle_is_no_leak() {
+    let mut jvm = Simulated::new(300.0, Load { leak: 0.4, long_lived: 0.5, ..Load::default() });
+    // Live data rises by 8 MiB in each third, and 10 MiB are allocated in a tenth of a second.
+    jvm.run(60).adjust = |jvm| jvm.spaces.as_mut().unwrap().collector = Collector::G1;
+    assert!(jvm.codes().contains(&Code::Leak));
+    jvm.adjust = |jvm| jvm.spaces.as_mut().unwrap().collector = Collector::Zgc;
+    assert!(!jvm.codes().contains(&Code::Leak));
+    assert!(jvm.run(60).codes().contains(&Code::Leak));
+}
+
+#[test]
 fn a_large_heap_is_larger_than_needed_only_under_load() {
     let load = Load { long_lived: 0.001, ..Load::default() };
     let finding = only(Code::HeapLargerThanNeeded, Simulated::new(4_096.0, load).run(60).advice().findings);
