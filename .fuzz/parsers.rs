@@ -17,4 +17,6 @@ static CHECK: LazyLock<fn(&[u8]) -> bool> = LazyLock::new(|| match std::env::var
     _ => panic!("PARSER names no parser; use scripts/fuzz"),
 });
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = CHECK(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    CHECK(bytes);
+});

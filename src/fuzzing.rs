@@ -1,4 +1,4 @@
-//! What must hold of jvmtap's own parsers for any input. The targets in `fuzz/` call these.
+//! What must hold of jvmtap's own parsers for any input. The target in `.fuzz/` calls these.
 //! Each returns whether the parser made something of its input.
 
 use opentelemetry_proto::tonic::trace::v1::ResourceSpans;
