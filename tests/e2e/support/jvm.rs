@@ -192,14 +192,15 @@ impl Jvm {
     /// Checks that the JVM answers, has printed no thread dump or exception, and has no attach trigger lying about.
     #[track_caller]
     pub fn assert_unharmed(&mut self) {
+        let in_tmp = self.files.attach_trigger();
+        for trigger in [&self.working_directory.path().join(in_tmp.file_name().unwrap()), &in_tmp] {
+            // An attach may still be under way. A trigger that was left behind never goes.
+            self.process.wait_for(&format!("{} to go", trigger.display()), |_| (!trigger.exists()).then_some(()));
+        }
         self.send("ping");
         let output = self.process.stdout() + &self.process.stderr();
         assert!(!output.contains("Full thread dump"), "the JVM printed a thread dump");
         assert!(!output.contains("Exception"), "the JVM printed an exception");
-        let in_tmp = self.files.attach_trigger();
-        for trigger in [&self.working_directory.path().join(in_tmp.file_name().unwrap()), &in_tmp] {
-            assert!(!trigger.exists(), "{} was left behind", trigger.display());
-        }
     }
 
     /// Checks that no SIGQUIT came: one would have opened the socket, printed a thread dump or ended the JVM.
