@@ -80,8 +80,7 @@ impl Evidence {
         let window = Window::over(entries).filter(|window| window.sum(Total::Time) >= shortest);
         let window = window.ok_or(NoForecast::TooShort)?;
 
-        let is_concurrent = matches!(spaces.collector, Collector::Zgc | Collector::Shenandoah);
-        let concurrent_allocation = window.allocation().filter(|_| is_concurrent).unwrap_or(0.0);
+        let concurrent_allocation = window.allocation().filter(|_| spaces.collector.is_concurrent()).unwrap_or(0.0);
         let live_growth = trend::growth(&all, trend::least_rise(room_for_live_data(spaces), concurrent_allocation));
         let level = trend::level(entries, jvm);
         let is_growing = live_growth.is_some() || level.has_just_risen;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::model::collectors::{self, PauseKind};
 use crate::model::snapshot::Snapshot;
-use crate::model::spaces::{Collector, Spaces};
+use crate::model::spaces::Spaces;
 use crate::model::threads::role::Role;
 use crate::model::threads::table::ThreadReport;
 use crate::model::{MILLISECOND, Nanos, SECOND, seconds};
@@ -192,7 +192,7 @@ impl History {
 
     fn take_causes(&mut self, jvm: &Snapshot, last: &Spaces, now: &Spaces) {
         for (total, cause) in CAUSES {
-            if !matches!(now.collector, Collector::Zgc | Collector::Shenandoah) {
+            if !now.collector.is_concurrent() {
                 self.running.set(total, jvm.gc_causes.get(cause).copied().unwrap_or(0) as f64);
             } else if now.last_cause.as_deref() == Some(cause) && now.steps != last.steps {
                 // Their pauses have no cause of their own, so only the last cycle before each reading is known.

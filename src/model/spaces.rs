@@ -35,6 +35,11 @@ pub enum Collector {
 }
 
 impl Collector {
+    /// Whether it does nearly all its work while the application runs. G1 and CMS still collect the young in pauses.
+    pub fn is_concurrent(self) -> bool {
+        matches!(self, Self::Zgc | Self::Shenandoah)
+    }
+
     /// Its name in JSON and in `--collectors`.
     pub fn id(self) -> &'static str {
         match self {

@@ -37,8 +37,8 @@ impl Configuration {
 
     /// The flags for a user of this JDK release to set.
     pub fn flags(self, feature_release: Option<u32>) -> String {
-        let is_locked = matches!(self.collector, Collector::Zgc | Collector::Shenandoah)
-            && feature_release.is_none_or(|release| release < FIRST_WITHOUT_UNLOCK);
+        let is_locked =
+            self.collector.is_concurrent() && feature_release.is_none_or(|release| release < FIRST_WITHOUT_UNLOCK);
         let unlock = if is_locked { format!("{UNLOCK} ") } else { String::new() };
         let flag = COLLECTORS.iter().find(|(collector, _)| *collector == self.collector).map_or("", |(_, flag)| flag);
         let heap = size::as_flag_value(self.heap);

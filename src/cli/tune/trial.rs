@@ -99,7 +99,7 @@ fn compare(asked: Configuration, collector: Collector, heap: Option<u64>) -> Opt
     }
     // JDK 8 takes the heap, passes over a flag that it does not know, and falls back to its default.
     let has_fallen_back = other_heap.is_none()
-        && matches!(asked.collector, Collector::Zgc | Collector::Shenandoah)
+        && asked.collector.is_concurrent()
         && matches!(collector, Collector::Serial | Collector::Parallel);
     Some(if has_fallen_back { Failure::NoSuchCollector } else { Failure::OtherCollector(collector) })
 }
