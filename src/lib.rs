@@ -26,6 +26,7 @@ mod observer;
 mod otlp;
 mod problem;
 mod relay;
+mod routes;
 mod size;
 mod source;
 mod state;

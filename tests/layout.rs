@@ -88,6 +88,7 @@ fn the_core_is_pure_and_the_web_server_reads_no_process() {
         let is_allowed = match from[0].as_str() {
             "model" | "state" => ["model", "state", "problem", "text"].contains(&to[0].as_str()),
             "history" => ["history", "model", "text"].contains(&to[0].as_str()),
+            "routes" => ["routes", "model", "text"].contains(&to[0].as_str()),
             "advice" => ["advice", "history", "model", "size", "text"].contains(&to[0].as_str()),
             "jobs" => !["cli", "view"].contains(&to[0].as_str()),
             "web" => !["target", "source", "attach", "discovery"].contains(&to[0].as_str()),
@@ -95,7 +96,7 @@ fn the_core_is_pure_and_the_web_server_reads_no_process() {
         };
         assert!(is_allowed, "{from:?} imports {to:?}");
     }
-    let is_pure = |module: &Module| ["model", "state", "history", "advice"].contains(&module[0].as_str());
+    let is_pure = |module: &Module| ["model", "state", "history", "routes", "advice"].contains(&module[0].as_str());
     for (module, code) in modules().iter().filter(|(module, _)| is_pure(module)) {
         for word in ["std::fs", "std::io", "std::time", "std::thread", "tracing"] {
             assert!(!code.contains(word), "{module:?} uses {word}");

@@ -175,7 +175,7 @@ def health(board: Dashboard) -> None:
     board.with_row(Row("jvmtap"))
     sources = listing(
         "Source problems",
-        "Sources that are down or limited, other than by choice. docs/troubleshooting.md has each reason's remedy.",
+        "Sources that are down or limited, other than by choice. jvmtap's log and status page have the remedy.",
         [*IDENTITY, "reason"],
         [("Sources", COUNT, f"count without (source) ({problems})")],
     )

@@ -47,6 +47,11 @@ class Jvms:
         # With "and", a jvmtap too old to have the gauge would show nothing.
         return f"({rate} unless ignoring ({ESTIMATED_LABELS}) {restarted})"
 
+    def route_rate(self, figure: str) -> str:
+        """Absent where the window holds a time when the route's cost was withheld, since it would then be too low."""
+        withheld = f"last_over_time({self.series('jvmtap_route_withheld_info')}{self.window})"
+        return f"({self.rate(f'jvm_route_{figure}_total')} unless ignoring (reason) {withheld})"
+
     def top(self, measure: Callable[["Jvms"], str]) -> str:
         """The ten highest of the time range. A plain topk would choose anew at every step, and draw fragments."""
         return f"({measure(self)}) and topk(10, {self._rank(measure)})"

@@ -1,5 +1,6 @@
 """One JVM: where its CPU goes, and why."""
 
+from grafana_foundation_sdk.builders.common import TableSortByFieldState
 from grafana_foundation_sdk.builders.dashboard import Dashboard, Row
 from grafana_foundation_sdk.models.dashboard import VariableSort
 
@@ -35,7 +36,7 @@ def dashboard() -> Dashboard:
     # After a restart, the highest pid is most likely the live one.
     pids = one_of("pid", "Pid", f'{ANY_JVM}{{{NAMED}, instance="$instance"}}')
     board.with_variable(pids.sort(VariableSort.NUMERICAL_DESC))
-    for add in (summary, cpu_and_heap, memory, pauses, threads, jit_and_classes, health):
+    for add in (summary, cpu_and_heap, memory, pauses, routes, threads, jit_and_classes, health):
         add(board)
     return board
 
@@ -213,6 +214,26 @@ def pauses(board: Dashboard) -> None:
         board.with_panel(panel)
 
 
+def routes(board: Dashboard) -> None:
+    board.with_row(Row("Routes"))
+    jvm = JVM.over("[5m]")
+    requests, allocation = jvm.rate("jvm_route_requests_total"), jvm.route_rate("allocated_bytes")
+    table = listing(
+        "Cost by route",
+        "Estimates for traced requests over 5 minutes, from the spans that pass through jvmtap's relay. GC is charged by "
+        "allocation, whatever survives. Where a cost is blank, jvmtap_route_withheld_info has the reason.",
+        ["route"],
+        [
+            ("Requests", PER_SECOND, requests),
+            ("Bytes a request", BYTES, f"{allocation} / ({requests} > 0)"),
+            ("Allocation", BYTES_PER_SECOND, allocation),
+            ("CPU", CORES, jvm.route_rate("cpu_seconds")),
+            ("GC", CORES, jvm.route_rate("gc_cpu_seconds")),
+        ],
+    )
+    board.with_panel(table.sort_by([TableSortByFieldState().display_name("Allocation").desc(True)]))
+
+
 def threads(board: Dashboard) -> None:
     board.with_row(Row("Pools and threads"))
     for panel in (
@@ -316,7 +337,7 @@ def health(board: Dashboard) -> None:
     problems = JVM.series("jvmtap_source_problem_info")
     sources = listing(
         "Sources",
-        "A panel is empty where its source is down. docs/troubleshooting.md has each reason's remedy.",
+        "A panel is empty where its source is down. jvmtap's log and status page have the remedy.",
         ["source", "reason"],
         [("Up", YES_OR_NO, f"{problems} * ignoring (reason) group_left () {up} or ignoring (reason) {up}")],
     )

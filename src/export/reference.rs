@@ -1,5 +1,7 @@
 //! The reference pages that are made from the catalogue and the list of reasons.
 
+use std::collections::BTreeMap;
+
 use super::catalogue::metric::Metric;
 use super::catalogue::{DAEMON_METRICS, TARGET_METRICS};
 use crate::problem::Reason;
@@ -23,10 +25,9 @@ fn docs_list_every_metric() {
 
 #[test]
 fn docs_list_every_reason() {
-    let row = |reason: &Reason| format!("| `{}` | {} | {} |\n", reason.code(), reason.cause(), reason.remedy());
-    let rows: String = Reason::ALL.iter().map(row).collect();
-    crate::generated_docs::check(
-        "troubleshooting.md",
-        &format!("\n| reason | cause | remedy |\n|---|---|---|\n{rows}"),
-    );
+    let mut causes = BTreeMap::<&str, Vec<&str>>::new();
+    Reason::ALL.iter().for_each(|reason| causes.entry(reason.code()).or_default().push(reason.cause()));
+    let rows: String =
+        causes.iter().map(|(code, causes)| format!("| `{code}` | {} |\n", causes.join("; or "))).collect();
+    crate::generated_docs::check("troubleshooting.md", &format!("\n| reason | cause |\n|---|---|\n{rows}"));
 }

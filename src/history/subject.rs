@@ -55,6 +55,8 @@ pub struct Subject {
     pub scan_interval: f64,
     /// The pool that allocated most, and its part of all pools' allocation.
     pub allocating_pool: Option<(Text, f64)>,
+    /// The route that allocated most in the last minute, and its part of the JVM's allocation.
+    pub allocating_route: Option<(Text, f64)>,
 }
 
 impl Subject {
@@ -88,6 +90,7 @@ impl Subject {
             knows_pauses: !jvm.pauses.is_empty(),
             scan_interval: jvm.threads.recent.cpu.as_ref().map_or(0.0, |recent| seconds(recent.length)),
             allocating_pool: None,
+            allocating_route: jvm.routes.as_ref().and_then(|report| report.top_allocator()),
         }
     }
 

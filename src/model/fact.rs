@@ -10,6 +10,7 @@ use super::reading::{
     RuntimeInfo, Safepoints, TaskReading, VmOperations, WarmUpWork,
 };
 use super::resident::ResidentMemory;
+use super::routes::ThreadUsage;
 use super::spaces::Spaces;
 use super::status::Status;
 use super::threads::deadlock::LockScan;
@@ -69,6 +70,8 @@ pub enum Fact {
     Deadlocks(Arc<LockScan>),
     ThreadStacks(Arc<StackScan>),
     VirtualThreads(VirtualThreads),
+    /// Readings of some of the threads that serve requests.
+    RequestThreads(Vec<ThreadUsage>),
     Stacks(Vec<StackSample>),
     Polling(Polling),
     MBeans(Arc<MBeanReading>),

@@ -16,6 +16,7 @@ pub mod profile;
 pub mod ranking;
 pub mod reading;
 pub mod resident;
+pub mod routes;
 pub mod snapshot;
 pub mod spaces;
 pub mod status;

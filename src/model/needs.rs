@@ -22,6 +22,8 @@ pub struct Needs {
     pub runtime_tasks: Vec<Tid>,
     /// Threads whose full names are known, so that the kernel's are of no use.
     pub named_tasks: Arc<HashSet<Tid>>,
+    /// The threads that serve relayed requests, in groups that must be read together.
+    pub request_threads: Arc<[Vec<Tid>]>,
     /// The collectors' beans whose totals a better source than JMX has.
     pub counted_collectors: Arc<[CollectorTotals]>,
     /// The pools of code and of buffers that memory gives.

@@ -48,7 +48,7 @@ pub fn ranking(topic: Topic) -> &'static [Source] {
         Topic::Heap => &[Memory, Perfdata, Jmx, Attach],
         Topic::Allocation | Topic::Buffers | Topic::JavaThreads | Topic::Deadlocks => &[Memory, Jmx],
         Topic::MemoryLimits | Topic::CodeCache | Topic::CommittedMetaspace | Topic::Resident => &[Memory],
-        Topic::ThreadStacks => &[Memory],
+        Topic::ThreadStacks | Topic::RequestThreads => &[Memory],
         Topic::VirtualThreads => &[Memory, Jmx],
         Topic::NonHeap | Topic::PendingFinalization | Topic::Processors => &[Jmx],
         Topic::MBeans => &[MBeans],

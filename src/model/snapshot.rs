@@ -17,6 +17,7 @@ use super::reading::{
     WarmUpWork,
 };
 use super::resident::ResidentMemory;
+use super::routes::RouteReport;
 use super::spaces::Spaces;
 use super::status::Status;
 use super::threads::deadlock::Deadlocked;
@@ -76,6 +77,8 @@ pub struct Snapshot {
     pub overhead: Overhead,
     /// From the JVM's recent history. The core leaves it to the observer.
     pub advice: Option<Arc<Advice>>,
+    /// From relayed spans, and also left to the observer.
+    pub routes: Option<Arc<RouteReport>>,
 }
 
 impl Snapshot {

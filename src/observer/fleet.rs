@@ -12,6 +12,7 @@ use crate::model::identity::{Identity, TargetId};
 use crate::model::snapshot::Snapshot;
 use crate::model::timeline::Timeline;
 use crate::model::{Nanos, SECOND};
+use crate::routes::inbox::Inbox;
 use crate::stop::Stop;
 
 /// The age at which a snapshot is withheld. Counters that stood still would read as an idle JVM.
@@ -27,6 +28,7 @@ pub struct Observed {
     pub identity: Arc<Identity>,
     pub timeline: Mutex<Timeline>,
     pub history: Mutex<History>,
+    pub requests: Mutex<Inbox>,
     snapshot: Mutex<Option<Arc<Snapshot>>>,
     last_while_running: Mutex<Option<Arc<Snapshot>>>,
     /// Set when the JVM has ended, or jvmtap is stopping.

@@ -55,7 +55,8 @@ impl Handover {
         let daemon = Some(UnixStream::from(socket)).filter(|daemon| self.trusts(daemon))?;
         daemon.set_nonblocking(false).and_then(|()| daemon.set_read_timeout(Some(LONGEST_WAIT))).ok()?;
         let mut observation: Observation = serde_json::from_reader(io::BufReader::new(daemon.take(MAX_BYTES))).ok()?;
-        observation.jvm.allocating_pool.iter_mut().for_each(|(pool, _)| *pool = clean(pool));
+        let allocators = observation.jvm.allocating_pool.iter_mut().chain(&mut observation.jvm.allocating_route);
+        allocators.for_each(|(name, _)| *name = clean(name));
         Some(observation)
     }
 

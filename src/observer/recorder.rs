@@ -1,4 +1,4 @@
-//! Keeps one JVM's timeline, and cuts it into windows.
+//! Keeps what spans need of one JVM: its timeline, cut into windows, and the account of its routes.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -7,11 +7,13 @@ use super::fleet::Observed;
 use crate::clock;
 use crate::model::profile::Profile;
 use crate::model::snapshot::Snapshot;
+use crate::model::threads::java_threads::JavaThreads;
 use crate::model::threads::report::BusyThread;
 use crate::model::timeline::Progress;
 use crate::model::timeline::track::Period;
 use crate::model::timeline::window::{Measured, Window};
-use crate::model::{JavaId, Nanos, SECOND};
+use crate::model::{JavaId, Nanos, SECOND, Tid};
+use crate::routes::RouteAccount;
 
 const THREAD_SPANS: usize = 5;
 const STACK_FRAMES: usize = 32;
@@ -43,21 +45,36 @@ pub struct Recorder {
     pending: VecDeque<Measured>,
     /// The open window's stack samples.
     profiles: HashMap<JavaId, Profile>,
+    routes: RouteAccount,
 }
 
 impl Recorder {
     pub fn new(observed: Arc<Observed>, recording: Recording) -> Self {
-        Self { observed, recording, edge: None, pending: VecDeque::new(), profiles: HashMap::new() }
+        let (pending, profiles, routes) = Default::default();
+        Self { observed, recording, edge: None, pending, profiles, routes }
     }
 
     pub fn record(&mut self, mut progress: Progress, now: Nanos) {
         for sample in progress.stacks.drain(..) {
             self.profiles.entry(sample.thread).or_default().add(sample);
         }
+        self.routes.add_readings(&progress.request_threads);
         let mut timeline = self.observed.timeline.lock();
         timeline.wall.observe(now, clock::wall_offset());
         timeline.forget_until(now.saturating_sub(self.recording.retention));
         timeline.extend(progress);
+    }
+
+    pub fn request_threads(&self) -> Arc<[Vec<Tid>]> {
+        self.routes.threads_to_read()
+    }
+
+    /// Takes the relay's requests, and puts what the routes cost in `snapshot`.
+    pub fn account_routes(&mut self, snapshot: &mut Snapshot, threads: &JavaThreads) {
+        let arrivals = self.observed.requests.lock().take();
+        self.routes.receive(arrivals, snapshot, threads);
+        self.routes.settle(snapshot, threads);
+        snapshot.routes = self.routes.report();
     }
 
     /// Ends a window at `snapshot`, and begins the next. `busiest` gives up to so many threads, with their CPU since it

@@ -132,6 +132,9 @@ impl Sampler {
             if depth == Depth::Scan && (self.has_ended)() {
                 self.observed.history.lock().lead_up.note_end();
             }
+            if let Some(recorder) = &mut self.recorder {
+                recorder.account_routes(&mut snapshot, &self.needs.java_threads.clone().unwrap_or_default());
+            }
             self.add_to_history(&snapshot);
             snapshot.advice = self.advice.clone();
             self.status_log.note(&snapshot.sources);
@@ -140,6 +143,9 @@ impl Sampler {
                 recorder.end_window(&snapshot, |limit| self.state.take_busiest_threads(limit));
             }
             self.observed.publish(snapshot);
+        }
+        if let Some(recorder) = &self.recorder {
+            self.needs.request_threads = recorder.request_threads();
         }
         let supplier = self.state.supplier(Topic::Pauses, now);
         let are_read = self.sources.iter().any(|source| Some(source.id) == supplier);

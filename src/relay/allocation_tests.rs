@@ -17,7 +17,7 @@ use crate::otlp::refusal::Refusal;
 use crate::otlp::{Signal, gzip};
 
 /// The most that a request holds at once until it is ready to be sent, as a multiple of its size once decompressed.
-const STATED_MULTIPLE: usize = 9;
+const STATED_MULTIPLE: usize = 10;
 /// What does not grow with the request, of which gzip's state is nearly all.
 const FIXED_BYTES: usize = 64 << 10;
 
@@ -89,7 +89,7 @@ fn prepare(shape: &Shape, body: &[u8], is_gzipped: bool, budget: &Budget) -> Res
     if shape.signal != Signal::Traces {
         return identify::learn_instance_ids(&message, &jvms).map(|()| message);
     }
-    Ok(Survey::of(message.clone(), jvms)?.annotate(budget)?.0.unwrap_or(message))
+    Ok(Survey::of(message.clone(), jvms)?.annotate(budget)?.message.unwrap_or(message))
 }
 
 /// `content` inside fields with these numbers, outermost first.

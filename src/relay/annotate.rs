@@ -6,6 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::identify::Origin;
+use super::requests::Requests;
 use super::spans::{self, Group, RESOURCE_GROUPS, Span};
 use super::wire;
 use crate::clock;
@@ -51,13 +52,21 @@ impl Outcomes {
     }
 }
 
+pub struct Annotated {
+    /// `None` if the request is to go on as it came.
+    pub message: Option<Bytes>,
+    pub outcomes: Outcomes,
+    pub requests: Option<Requests>,
+}
+
 /// A first pass over a trace request: whose spans it has, and how far their timelines must reach.
 pub struct Survey {
     request: Bytes,
     jvms: Vec<Arc<Observed>>,
     /// For each of `jvms`, the latest end of its spans on the monotonic clock, if it has any.
     newest_ends: Vec<Option<Nanos>>,
-    spans_of_jvms: u64,
+    /// For each of `jvms`, the number of its spans.
+    spans: Vec<usize>,
     other_spans: u64,
 }
 
@@ -66,7 +75,7 @@ impl Survey {
         let wall_offset = clock::wall_offset();
         // A span that claims to end much later is not worth waiting for.
         let latest_end = (clock::now() + LONGEST_WAIT / 2).saturating_add_signed(wall_offset);
-        let (mut newest_ends, mut spans_of_jvms, mut other_spans) = (vec![None; jvms.len()], 0, 0);
+        let (mut newest_ends, mut spans, mut other_spans) = (vec![None; jvms.len()], vec![0; jvms.len()], 0);
         for encoded in wire::children(&request, RESOURCE_GROUPS) {
             let (group, origin) = (Group::read(encoded?, latest_end)?, Origin::of(encoded?));
             let Some(index) = origin.find_among(&jvms) else {
@@ -74,15 +83,15 @@ impl Survey {
                 continue;
             };
             origin.record_instance_id(&jvms[index]);
-            spans_of_jvms += group.spans;
+            spans[index] += group.spans as usize;
             newest_ends[index] = Some(group.newest_end.saturating_add_signed(-wall_offset)).max(newest_ends[index]);
         }
-        Ok(Self { request, jvms, newest_ends, spans_of_jvms, other_spans })
+        Ok(Self { request, jvms, newest_ends, spans, other_spans })
     }
 
     /// The most that the request can come to with the attributes.
     pub fn most_bytes(&self) -> usize {
-        self.request.len() + self.spans_of_jvms as usize * GROWTH_BYTES
+        self.request.len() + self.spans.iter().sum::<usize>() * GROWTH_BYTES
     }
 
     pub async fn wait_for_timelines(&self) {
@@ -95,14 +104,19 @@ impl Survey {
         }
     }
 
-    /// The request with overlap on its spans, and what became of them. `None` in place of the request if it is to go
-    /// on as it came.
-    pub fn annotate(self, budget: &Budget) -> Result<(Option<Bytes>, Outcomes), Refusal> {
+    /// The second pass: puts overlap on the spans, and collects the routes' requests among them.
+    pub fn annotate(self, budget: &Budget) -> Result<Annotated, Refusal> {
         let mut outcomes = Outcomes { no_jvm: self.other_spans, ..Outcomes::default() };
         let limit = MAX_ANNOTATED_BYTES.min(MAX_GROWTH_FACTOR * self.request.len());
-        if self.spans_of_jvms == 0 || self.most_bytes() > limit {
-            return Ok((None, Outcomes { too_large: self.spans_of_jvms, ..outcomes }));
+        let spans_of_jvms = self.spans.iter().sum::<usize>() as u64;
+        if spans_of_jvms == 0 || self.most_bytes() > limit {
+            return Ok(Annotated {
+                message: None,
+                outcomes: Outcomes { too_large: spans_of_jvms, ..outcomes },
+                requests: None,
+            });
         }
+        let mut requests = Requests::new(&self.jvms, &self.spans, budget)?;
         let mut annotated = budget.buffer(self.most_bytes())?;
         wire::rewrite(&self.request, RESOURCE_GROUPS, annotated.as_vec(), |group, out| {
             let Some(index) = Origin::of(group).find_among(&self.jvms) else {
@@ -111,6 +125,7 @@ impl Survey {
             };
             let timeline = &self.jvms[index].timeline;
             spans::annotate(group, out, |span| {
+                requests.add(index, span);
                 let overlap = if span.annotated { Overlap::default() } else { overlap_of(span, &timeline.lock()) };
                 if overlap.is_known() || span.annotated {
                     outcomes.annotated += 1;
@@ -120,7 +135,7 @@ impl Survey {
                 overlap
             })
         })?;
-        Ok((Some(annotated.freeze()), outcomes))
+        Ok(Annotated { message: Some(annotated.freeze()), outcomes, requests: Some(requests) })
     }
 }
 

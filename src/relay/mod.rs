@@ -8,6 +8,7 @@ mod http;
 mod identify;
 mod intake;
 pub mod json;
+mod requests;
 pub mod spans;
 pub mod wire;
 
@@ -21,7 +22,7 @@ use axum::response::Response;
 use axum::routing::post;
 use bytes::Bytes;
 
-use self::annotate::Survey;
+use self::annotate::{Annotated, Survey};
 use self::intake::Intake;
 use crate::observer::Fleet;
 use crate::otlp::budget::{self, BUDGET_BYTES, Budget};
@@ -100,7 +101,8 @@ impl Relay {
         let survey = offload_if_large(message.len(), move || Survey::of(request, jvms)).await?;
         survey.wait_for_timelines().await;
         let budget = self.intake.budget.clone();
-        let (annotated, mut outcomes) = offload_if_large(survey.most_bytes(), move || survey.annotate(&budget)).await?;
+        let Annotated { message: annotated, mut outcomes, requests } =
+            offload_if_large(survey.most_bytes(), move || survey.annotate(&budget)).await?;
 
         let was_annotated = annotated.is_some();
         let mut answer = upstream.send(annotated.unwrap_or_else(|| message.clone())).await;
@@ -108,6 +110,9 @@ impl Relay {
         if was_annotated && answer.as_ref().is_err_and(|refusal| refusal.http == StatusCode::PAYLOAD_TOO_LARGE) {
             outcomes.give_up();
             answer = upstream.send(message).await;
+        }
+        if let Some(requests) = requests.filter(|_| !answer.as_ref().is_err_and(Refusal::is_retryable)) {
+            requests.deliver();
         }
         let counts = &mut self.traffic.lock().relayed_spans;
         match &answer {

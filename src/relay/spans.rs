@@ -1,17 +1,21 @@
 //! Reads what the relay needs from an encoded trace request, and appends attributes to its spans.
 
 use super::wire::{Malformed, children, fields, put, rewrite};
-use crate::model::Nanos;
 use crate::model::timeline::track::Period;
 use crate::model::timeline::{AttributeValue, Overlap};
+use crate::model::{JavaId, Nanos};
 
 // Field numbers from opentelemetry-proto's trace.proto and common.proto.
 pub const RESOURCE_GROUPS: u32 = 1;
 const SCOPE_SPANS: u32 = 2;
 const SPANS: u32 = 2;
+const PARENT_SPAN_ID: u32 = 4;
+const NAME: u32 = 5;
+const KIND: u32 = 6;
 const START_TIME: u32 = 7;
 const END_TIME: u32 = 8;
 const ATTRIBUTES: u32 = 9;
+const FLAGS: u32 = 16;
 pub const KEY: u32 = 1;
 pub const VALUE: u32 = 2;
 pub const STRING_VALUE: u32 = 1;
@@ -20,6 +24,12 @@ pub const INT_VALUE: u32 = 3;
 const BOOL_VALUE_KEY: u8 = 2 << 3;
 const INT_VALUE_KEY: u8 = 3 << 3;
 const DOUBLE_VALUE_KEY: u8 = 4 << 3 | 1;
+/// Values of `SpanKind`.
+const SERVER: u64 = 2;
+const CONSUMER: u64 = 5;
+/// In a span's flags: whether it says where its parent is, and whether that is in another process.
+const KNOWS_PARENTS_PLACE: u32 = 0x100;
+const PARENT_IS_REMOTE: u32 = 0x200;
 
 #[derive(Default)]
 pub struct Span<'a> {
@@ -28,9 +38,25 @@ pub struct Span<'a> {
     pub thread: Option<&'a str>,
     /// By another jvmtap on the way.
     pub annotated: bool,
+    pub thread_id: Option<JavaId>,
+    pub kind: u64,
+    pub has_parent: bool,
+    pub flags: u32,
+    pub name: &'a [u8],
+    /// These three are the HTTP request's, and empty where the span lacks them. `path` may be a whole URL.
+    pub method: &'a [u8],
+    pub route: &'a [u8],
+    pub path: &'a [u8],
 }
 
 impl<'a> Span<'a> {
+    /// Whether a request entered the process with it. An SDK that sets no flags is taken at its span's kind.
+    pub fn is_local_root(&self) -> bool {
+        let place = self.flags & (KNOWS_PARENTS_PLACE | PARENT_IS_REMOTE);
+        [SERVER, CONSUMER].contains(&self.kind) && !(self.has_parent && place == KNOWS_PARENTS_PLACE)
+    }
+
+    /// A field that only routes need is the collector's to judge, and so is no error here.
     fn read(encoded: &'a [u8]) -> Result<Self, Malformed> {
         let mut span = Self::default();
         for field in fields(encoded) {
@@ -38,6 +64,12 @@ impl<'a> Span<'a> {
                 field if field.number == START_TIME => span.period.start = field.fixed64()?,
                 field if field.number == END_TIME => span.period.end = field.fixed64()?,
                 field if field.number == ATTRIBUTES => span.note(field.bytes()?)?,
+                field if field.number == PARENT_SPAN_ID => {
+                    span.has_parent = field.bytes().is_ok_and(|id| !id.is_empty())
+                }
+                field if field.number == NAME => span.name = field.bytes().unwrap_or_default(),
+                field if field.number == KIND => span.kind = field.varint().unwrap_or_default(),
+                field if field.number == FLAGS => span.flags = field.fixed32().unwrap_or_default(),
                 _ => {}
             }
         }
@@ -48,8 +80,15 @@ impl<'a> Span<'a> {
         let first = |message: &'a [u8], number: u32| {
             children(message, number).next().transpose().map(Option::unwrap_or_default)
         };
+        let text = || first(first(attribute, VALUE)?, STRING_VALUE);
+        let number =
+            || fields(first(attribute, VALUE).ok()?).next()?.ok().filter(|it| it.number == INT_VALUE)?.varint().ok();
         match first(attribute, KEY)? {
-            b"thread.name" => self.thread = str::from_utf8(first(first(attribute, VALUE)?, STRING_VALUE)?).ok(),
+            b"thread.name" => self.thread = str::from_utf8(text()?).ok(),
+            b"thread.id" => self.thread_id = number().map(|id| id as JavaId),
+            b"http.request.method" | b"http.method" => self.method = text().unwrap_or_default(),
+            b"http.route" => self.route = text().unwrap_or_default(),
+            b"url.path" | b"url.full" | b"http.target" | b"http.url" => self.path = text().unwrap_or_default(),
             key => self.annotated |= key.starts_with(Overlap::ATTRIBUTE_PREFIX.as_bytes()),
         }
         Ok(())

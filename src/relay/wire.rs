@@ -38,6 +38,10 @@ impl<'a> Field<'a> {
         self.expect(WireType::SixtyFourBit)?.try_into().map(u64::from_le_bytes).map_err(|_| Malformed::Encoding)
     }
 
+    pub fn fixed32(&self) -> Result<u32, Malformed> {
+        self.expect(WireType::ThirtyTwoBit)?.try_into().map(u32::from_le_bytes).map_err(|_| Malformed::Encoding)
+    }
+
     pub fn varint(&self) -> Result<u64, Malformed> {
         decode_varint(&mut self.expect(WireType::Varint)?).map_err(|_| Malformed::Encoding)
     }

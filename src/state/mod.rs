@@ -217,6 +217,7 @@ impl JvmState {
             polling: best!(facts, Polling, now).unwrap_or_default(),
             overhead: self.cpu.overhead(),
             advice: None,
+            routes: None,
         }
     }
 
@@ -346,6 +347,7 @@ impl JvmState {
             Fact::Interruptions(interruptions) => self.progress.interruptions.push(interruptions),
             Fact::Cycles(cycles) => self.progress.cycles.extend(cycles),
             Fact::Stacks(samples) => self.progress.stacks.extend(samples),
+            Fact::RequestThreads(readings) => self.progress.request_threads.extend(readings),
             state => self.facts.put(source, topic, Some(state), expires_at),
         }
     }

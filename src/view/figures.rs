@@ -20,6 +20,10 @@ pub fn cores(cores: Option<f64>) -> String {
     or_unknown(cores.map(|cores| with_decimals(cores, 3)))
 }
 
+pub fn rate(per_second: Option<f64>) -> String {
+    or_unknown(per_second.map(|rate| with_decimals(rate, 1)))
+}
+
 fn with_decimals(value: f64, decimals: usize) -> String {
     let least = 0.1f64.powi(decimals as i32);
     if value > 0.0 && value <= least / 2.0 { format!("<{least:.decimals$}") } else { format!("{value:.decimals$}") }

@@ -9,6 +9,8 @@ use regex::{Captures, Regex};
 use serde_json::{Value, json};
 
 use crate::alerts;
+use crate::support::otlp::proto::trace::v1::Span;
+use crate::support::otlp::{Relay, int, java_process, span, timed};
 use crate::support::{Cgroup, DEADLINE, Jvm, Prometheus, Tap, needs, unique_tag, wait_until};
 
 const DASHBOARDS: [&str; 2] =
@@ -82,18 +84,18 @@ fn every_query_returns_data_with_and_without_pod_labels() {
     memory.leave_memory(1024);
     jvm.send("hold-direct 1");
     jvm.send("park blocked- 2 BLOCKED");
-    let mut tap = Tap::watching(&jvm).args(&["--pid", &degraded.pid.to_string()]).start();
-    let name = tap.wait_until("both JVMs", |scrape| scrape.pids().len() == 2).of(jvm.pid);
+    let mut relay = Relay::start(Tap::watching(&jvm).args(&["--pid", &degraded.pid.to_string()]));
+    let name = relay.tap.wait_until("both JVMs", |scrape| scrape.pids().len() == 2).of(jvm.pid);
     let name = name.labels("jvmtap_source_up", "jvm")[0];
 
     let layouts = [json!({}), json!({ "namespace": "shop", "pod": "shop-0", "container": "app" })];
-    let servers = layouts.each_ref().map(|labels| Prometheus::start(&program, &[&tap], labels, ""));
+    let servers = layouts.each_ref().map(|labels| Prometheus::start(&program, &[&relay.tap], labels, ""));
     let dashboards = DASHBOARDS.map(|json| serde_json::from_str::<Value>(json).unwrap());
     let mut waiting = Vec::new();
     for (prometheus, mut choices) in servers.iter().zip(layouts) {
         wait_until("a scrape", || prometheus.first("jvmtap_source_up").is_some());
         choices["service_name"] = json!("shop");
-        choices["instance"] = json!(tap.address);
+        choices["instance"] = json!(relay.tap.address);
         choices["pid"] = json!(jvm.pid.to_string());
         for dashboard in &dashboards {
             let mut choices = choices.clone();
@@ -117,7 +119,9 @@ fn every_query_returns_data_with_and_without_pod_labels() {
         let empty: Vec<_> = waiting.iter().map(|(_, target, all)| interpolate(text(&target["expr"]), all)).collect();
         assert!(start.elapsed() < DEADLINE, "no data from:\n{}", empty.join("\n"));
         for command in ["work worker-1 200 10", "allocate 600", "collect 1"] {
-            jvm.send(command);
+            // Each command is a request that the main thread serves.
+            let request = Span { kind: 2, attributes: vec![int("thread.id", 1)], ..span(timed(|| jvm.send(command))) };
+            relay.annotate(&java_process(jvm.pid), vec![request]);
         }
         waiting.retain(|(prometheus, target, variables)| !has_data(prometheus, target, variables));
     }

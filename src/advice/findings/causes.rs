@@ -112,7 +112,10 @@ fn high_allocation(evidence: &Evidence<'_>) -> Option<Found> {
         Some((pool, share)) if &**pool != OTHER => format!(", {:.0}% of it in the pool {pool}", share * 100.0),
         _ => String::new(),
     };
-    let text = format!("The JVM allocates {} a second{pool}. {}.", for_people(allocation), cost_of_gc(&summary));
+    let route = evidence.jvm.allocating_route.as_ref().map_or(String::new(), |(route, share)| {
+        format!(" The route that allocates most is {route}, whose traced requests take {:.0}%.", share * 100.0)
+    });
+    let text = format!("The JVM allocates {} a second{pool}.{route} {}.", for_people(allocation), cost_of_gc(&summary));
     let action = format!("Run {} to see which methods allocate.", command("allocations", evidence.jvm));
     Some(Found::new(Code::HighAllocation, text, action))
 }

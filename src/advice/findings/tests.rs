@@ -6,6 +6,7 @@ use crate::model::SECOND;
 use crate::model::advice::{Code, Finding, NoForecast};
 use crate::model::memory::{MemoryArea, MemoryPool, MemoryUsage};
 use crate::model::reading::Safepoints;
+use crate::model::routes::{Cost, RouteCost, RouteReport};
 use crate::model::snapshot::Snapshot;
 use crate::model::spaces::Collector;
 use crate::model::threads::deadlock::Deadlocked;
@@ -385,6 +386,22 @@ fn a_crowded_heap_is_too_small_even_with_no_forecast() {
     let mut jvm = Simulated::new(300.0, Load { live: 125.0, long_lived: 0.2, ..Load::default() });
     jvm.adjust = |jvm| jvm.spaces.as_mut().unwrap().collector = Collector::Cms;
     assert_eq!(jvm.run(60).codes(), [Code::HeapTooSmall]);
+}
+
+#[test]
+fn high_allocation_names_the_route_that_allocates_most() {
+    let mut jvm =
+        Simulated::new(300.0, Load { allocation: 900.0, long_lived: 0.0, application_cores: 1.0, ..Load::default() });
+    jvm.adjust = |jvm| {
+        let route = |name: &str, bytes| {
+            let per_second = Cost { bytes: Some(bytes), ..Cost::default() };
+            RouteCost { route: name.into(), requests: Some(1), per_second, ..RouteCost::default() }
+        };
+        let routes = vec![route("GET /report", 3.0), route("unattributed", 1.0)];
+        jvm.routes = Some(RouteReport { routes, ..RouteReport::default() }.into());
+    };
+    let finding = format!("{:?}", jvm.run(30).advice().findings[0]);
+    assert!(finding.contains("allocates most is GET /report, whose traced requests take 75%."), "{finding}");
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod mbeans;
 mod memory;
 pub mod metric;
 mod own;
+mod routes;
 mod waiting;
 
 use self::metric::Metric;
@@ -14,8 +15,9 @@ use super::family::Family;
 use crate::model::snapshot::{Daemon, Snapshot};
 
 /// The metrics of a target, under the headings of the reference page.
-pub static TARGET_METRICS: [(&str, &[Metric<Snapshot>]); 7] = [
+pub static TARGET_METRICS: [(&str, &[Metric<Snapshot>]); 8] = [
     ("GC, CPU and threads", cost_of_gc::METRICS),
+    ("Routes", routes::METRICS),
     ("Memory and its limits", memory::METRICS),
     ("Waiting and virtual threads", waiting::METRICS),
     ("Forecast", forecast::METRICS),

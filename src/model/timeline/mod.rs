@@ -11,6 +11,7 @@ use self::track::{Coverage, Event, Period, Track, scale};
 use self::wall::WallClock;
 use super::Nanos;
 use super::profile::StackSample;
+use super::routes::ThreadUsage;
 
 /// GC CPU so far, split by when it is spent, which places it more finely than the samples could.
 #[derive(Clone, Copy, Debug, Default)]
@@ -100,6 +101,7 @@ pub struct Progress {
     /// Whether a source tells of interruptions.
     pub follows_interruptions: bool,
     pub stacks: Vec<StackSample>,
+    pub request_threads: Vec<ThreadUsage>,
 }
 
 #[derive(Default)]

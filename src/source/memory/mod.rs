@@ -6,6 +6,7 @@ pub mod dump;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod locks;
+mod request_threads;
 mod resident;
 mod scanner;
 mod stacks;
@@ -14,6 +15,7 @@ mod tids;
 
 use std::sync::Arc;
 
+use self::request_threads::RequestThreadReader;
 use self::resident::{ResidentReader, Subject};
 use self::scanner::ThreadScanner;
 use self::tids::Tids;
@@ -35,6 +37,7 @@ pub struct MemorySource {
     hotspot: Arc<Hotspot>,
     counters: TrustedCounters,
     threads: ThreadScanner,
+    request_threads: RequestThreadReader,
     /// `None` until the memory has been opened.
     tids: Option<Tids>,
     /// How the last scan of the threads went. `None` before the first.
@@ -52,6 +55,7 @@ impl MemorySource {
             hotspot,
             counters: TrustedCounters::default(),
             threads: ThreadScanner::default(),
+            request_threads: RequestThreadReader::default(),
             tids: None,
             scan: None,
             resident: ResidentReader::default(),
@@ -89,10 +93,15 @@ impl MemorySource {
 
 impl PassiveSource for MemorySource {
     fn read(&mut self, depth: Depth, needs: &Needs, now: Nanos) -> Result<Report, Problem> {
-        if depth < Depth::Snapshot && (self.tids.is_none() || !needs.wants(Source::Memory, Topic::Safepoints)) {
-            return Ok(Report::default());
+        let mut facts = Vec::new();
+        if let Some(tids) = self.tids.as_ref().filter(|_| self.request_threads.is_due(&needs.request_threads, now)) {
+            let (vm, known) = (self.hotspot.vm()?, |tid| self.threads.with_tid(tid));
+            facts.push(Fact::RequestThreads(self.request_threads.read(&needs.request_threads, known, &vm, tids)));
         }
-        let (vm, mut facts) = (self.hotspot.vm()?, Vec::new());
+        if depth < Depth::Snapshot && (self.tids.is_none() || !needs.wants(Source::Memory, Topic::Safepoints)) {
+            return Ok(Report::facts(facts, now + VALID_FOR));
+        }
+        let vm = self.hotspot.vm()?;
         let counters = self.read_counters(&vm, depth, now, &mut facts);
         if depth < Depth::Snapshot {
             return Ok(Report::facts(facts, now + VALID_FOR));

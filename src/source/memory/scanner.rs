@@ -11,11 +11,11 @@ use super::tids::KernelThreads;
 use crate::hotspot::memory::Address;
 use crate::hotspot::threads::NativeThread;
 use crate::hotspot::vm::Vm;
-use crate::model::Nanos;
 use crate::model::fact::Fact;
 use crate::model::threads::deadlock::LockScan;
 use crate::model::threads::java_threads::JavaThreads;
 use crate::model::threads::waiting::{StackScan, VirtualThreads};
+use crate::model::{Nanos, Tid};
 use crate::problem::Problem;
 
 /// With no more waiters than this, a scan of the locks that was not complete is repeated between scans.
@@ -78,6 +78,10 @@ impl ThreadScanner {
 
     pub fn stacks(&self) -> Option<&[Range<Address>]> {
         self.stacks.as_deref()
+    }
+
+    pub fn with_tid(&self, tid: Tid) -> Option<NativeThread> {
+        self.threads.with_tid(tid)
     }
 
     pub fn facts(&self) -> impl Iterator<Item = Fact> {

@@ -1,6 +1,7 @@
 //! Keeps the names and states of a JVM's Java threads up to date, reading the objects only of those that may have changed.
 
-use std::collections::BTreeMap;
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, HashMap};
 
 use super::locks::{Waiter, Waiters};
 use super::tids::KernelThreads;
@@ -53,6 +54,8 @@ struct Known {
 #[derive(Default)]
 pub struct ThreadReader {
     known: BTreeMap<Address, Known>,
+    /// An index of `known`, made when it is first needed after a change.
+    by_tid: OnceCell<HashMap<Tid, Address>>,
     /// The C++ class of the application's threads.
     plain_kind: Option<Address>,
     /// How often objects have been read.
@@ -120,6 +123,11 @@ impl ThreadReader {
         self.known.get(&thread)?.tid
     }
 
+    pub fn with_tid(&self, tid: Tid) -> Option<NativeThread> {
+        let index = || self.known.iter().filter_map(|(&address, known)| Some((known.tid?, address))).collect();
+        Some(self.known.get(self.by_tid.get_or_init(index).get(&tid)?)?.native)
+    }
+
     pub fn name_of(&self, thread: Address) -> Option<Text> {
         Some(self.known.get(&thread)?.info.as_ref()?.name.clone())
     }
@@ -149,6 +157,7 @@ impl ThreadReader {
     /// Returns whether any thread has got further.
     fn read_objects(&mut self, threads: Vec<Address>, vm: &Vm, kernel: &impl KernelThreads) -> Result<bool, Problem> {
         self.rounds += 1;
+        self.by_tid.take();
         let mut has_news = false;
         for batch in threads.chunks(BATCH) {
             let Some(readings) = vm.thread_objects(batch)? else { break };

@@ -31,6 +31,11 @@ impl Tids {
         let namespaces = target.process.status("status")?.nspid.map_or(1, |pids| pids.len());
         Ok(Self { tasks: Tasks::open(&target.process)?, by_inner_tid: (namespaces > 1).then(HashMap::new), target })
     }
+
+    /// `None` also where the kernel keeps no clocks, and writes 0.
+    pub fn clock(&self, tid: Tid) -> Option<Nanos> {
+        self.tasks.clock(tid).ok().filter(|&cpu| cpu > 0)
+    }
 }
 
 impl KernelThreads for Tids {

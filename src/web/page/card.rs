@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::{advice, busiest, charts, deadlocks, parts, resident, sources, waiting};
+use super::{advice, busiest, charts, deadlocks, parts, resident, routes, sources, waiting};
 use crate::problem::Reason;
 use crate::view::{self, Overview, State};
 
@@ -17,6 +17,7 @@ pub fn card(view: &Overview) -> Markup {
                 @let is_local = view.jvm.identity.process.is_some();
                 @if is_local { (advice::advice(view)) }
                 (charts::charts(view))
+                (routes::routes(view))
                 (waiting::waiting(view))
                 (resident::resident(view))
                 @if is_local { (busiest::lists(view)) }

@@ -13,6 +13,7 @@ mod deadlocks;
 mod incidents;
 mod parts;
 mod resident;
+mod routes;
 mod sources;
 mod summary;
 #[cfg(test)]

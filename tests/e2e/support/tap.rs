@@ -129,8 +129,12 @@ impl Tap {
         TapBuilder { arguments: Vec::new(), variables: Vec::new(), sandbox: Sandbox::default() }
     }
 
+    pub fn at_defaults(jvm: &Jvm) -> TapBuilder {
+        Tap::builder().set("--pid", &jvm.pid.to_string())
+    }
+
     pub fn watching(jvm: &Jvm) -> TapBuilder {
-        Tap::builder().brisk().set("--pid", &jvm.pid.to_string())
+        Tap::at_defaults(jvm).brisk()
     }
 
     pub fn matching(tag: &str) -> TapBuilder {

@@ -1,0 +1,101 @@
+//! Requests as the relay sees them, readings of the threads that serve them, and what each route costs.
+
+use super::timeline::track::Period;
+use super::{JavaId, Nanos, Tid};
+use crate::text::Text;
+
+/// An index in a JVM's table of route names.
+pub type RouteId = u8;
+
+/// One local root span.
+#[derive(Clone, Copy, Debug)]
+pub struct Request {
+    /// On the monotonic clock.
+    pub period: Period,
+    /// The span's `thread.id`.
+    pub thread: Option<JavaId>,
+    pub route: RouteId,
+}
+
+/// What a thread has used since it started.
+#[derive(Clone, Copy, Debug)]
+pub struct ThreadUsage {
+    pub tid: Tid,
+    pub read_at: Nanos,
+    pub allocated: u64,
+    pub cpu: Nanos,
+}
+
+/// Why a route's cost is not shown, and counts as `unattributed`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Withheld {
+    Starting,
+    NoThreadId,
+    ThreadsUnread,
+    UntracedWork,
+    Uncertain,
+}
+
+impl Withheld {
+    pub fn explanation(self) -> &'static str {
+        match self {
+            Self::Starting => "Its first requests are being measured, which takes about half a minute.",
+            Self::NoThreadId => "Its spans have no `thread.id`. The OpenTelemetry Java agent sets that by default.",
+            Self::ThreadsUnread => {
+                "Its threads could not be read: they are short-lived, the spans come over 90 s late, or the memory \
+                source is down."
+            }
+            Self::UntracedWork => {
+                "Its threads do too much work that has no span. If traces are sampled, trace every request on one \
+                replica, or sample in the collector."
+            }
+            Self::Uncertain => {
+                "Its cost cannot yet be told from that of the requests around it: it is rare, varies widely, or always \
+                comes with another route."
+            }
+        }
+    }
+}
+
+/// Bytes, seconds of CPU and seconds of GC CPU. `None` where a figure is withheld.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Cost {
+    pub bytes: Option<f64>,
+    pub cpu: Option<f64>,
+    pub gc_cpu: Option<f64>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct RouteCost {
+    pub route: Text,
+    /// `None` for `unattributed`.
+    pub requests: Option<u64>,
+    pub total: Cost,
+    /// Over [`RouteReport::recent_length`], as is `per_second`.
+    pub requests_per_second: Option<f64>,
+    pub per_second: Cost,
+    pub withheld: Option<Withheld>,
+}
+
+impl RouteCost {
+    pub fn bytes_per_request(&self) -> Option<f64> {
+        Some(self.per_second.bytes? / self.requests_per_second.filter(|&rate| rate > 0.0)?)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct RouteReport {
+    /// Those that allocate most first, and `unattributed` last.
+    pub routes: Vec<RouteCost>,
+    pub recent_length: Nanos,
+}
+
+impl RouteReport {
+    /// The route that allocates most, and its share of the JVM's allocation.
+    pub fn top_allocator(&self) -> Option<(Text, f64)> {
+        let total: f64 = self.routes.iter().filter_map(|route| route.per_second.bytes).sum();
+        let top = self.routes.first().filter(|top| top.requests.is_some())?;
+        Some((top.route.clone(), top.per_second.bytes.filter(|&bytes| bytes > 0.0)? / total))
+    }
+}
