@@ -4,84 +4,145 @@
 //! `scripts/install-test-tools`), is skipped where that is missing, and fails instead when `CI=true`. The harness lists
 //! a skipped test as ok, so a summary after its result says how many were not run.
 
+#[cfg_attr(not(feature = "full-tests"), allow(dead_code, unused_imports, unused_macros))]
 mod support;
 
-mod advise;
-mod alerts;
-mod allocations;
 mod attach;
-mod auto_mode;
-mod bridge;
-mod budget;
 mod cgroup;
-mod classes;
-mod dashboards;
 mod deadlocks;
+mod defaults;
 mod demo;
-mod discovery;
 mod doctor;
 mod ended_threads;
-mod fragile;
 mod gc_cpu;
-mod gc_cpu_bean;
-mod gc_events_log;
 mod generations;
 mod harmless;
 mod http;
-mod incident_files;
-mod incidents;
-mod isolation;
 mod keep_alive;
-mod launch_options;
-mod leaks;
-mod locked_agent;
-mod mbean_differential;
-mod mbean_harm;
-mod mbeans;
 mod memory_source;
-mod other_agents;
-mod otlp_agent;
 mod otlp_conventions;
-mod otlp_export;
-mod otlp_proxy;
-mod otlp_settings;
-mod overlap_accuracy;
-mod overlap_honesty;
-mod own_failures;
-mod packaging;
-mod page;
 mod passive;
-mod pauses;
-mod prometheus;
-mod protection;
-mod reasons;
-mod rechecks;
-mod relay_differential;
-mod relay_failures;
 mod relay_forwarding;
 mod relay_limits;
 mod relay_matching;
-mod relay_memory;
 mod released;
-mod remote_jmx;
 mod resident;
-mod resilience;
-mod restart_queries;
+mod route_names;
 mod run;
-mod serialization;
 mod service_name;
 mod settings;
-mod span_causes;
-mod stacks;
 mod standard_metrics;
-mod surroundings;
-mod thread_dumps;
-mod thread_pools;
 mod threads;
 mod top;
+
+// These take long, or need more than a JDK.
+#[cfg(feature = "full-tests")]
+mod advise;
+#[cfg(feature = "full-tests")]
+mod alerts;
+#[cfg(feature = "full-tests")]
+mod allocations;
+#[cfg(feature = "full-tests")]
+mod auto_mode;
+#[cfg(feature = "full-tests")]
+mod bridge;
+#[cfg(feature = "full-tests")]
+mod budget;
+#[cfg(feature = "full-tests")]
+mod classes;
+#[cfg(feature = "full-tests")]
+mod dashboards;
+#[cfg(feature = "full-tests")]
+mod discovery;
+#[cfg(feature = "full-tests")]
+mod fragile;
+#[cfg(feature = "full-tests")]
+mod gc_cpu_bean;
+#[cfg(feature = "full-tests")]
+mod gc_events_log;
+#[cfg(feature = "full-tests")]
+mod incident_files;
+#[cfg(feature = "full-tests")]
+mod incidents;
+#[cfg(feature = "full-tests")]
+mod isolation;
+#[cfg(feature = "full-tests")]
+mod launch_options;
+#[cfg(feature = "full-tests")]
+mod leaks;
+#[cfg(feature = "full-tests")]
+mod locked_agent;
+#[cfg(feature = "full-tests")]
+mod mbean_differential;
+#[cfg(feature = "full-tests")]
+mod mbean_harm;
+#[cfg(feature = "full-tests")]
+mod mbeans;
+#[cfg(feature = "full-tests")]
+mod other_agents;
+#[cfg(feature = "full-tests")]
+mod otlp_agent;
+#[cfg(feature = "full-tests")]
+mod otlp_export;
+#[cfg(feature = "full-tests")]
+mod otlp_proxy;
+#[cfg(feature = "full-tests")]
+mod otlp_settings;
+#[cfg(feature = "full-tests")]
+mod overlap_accuracy;
+#[cfg(feature = "full-tests")]
+mod overlap_honesty;
+#[cfg(feature = "full-tests")]
+mod own_failures;
+#[cfg(feature = "full-tests")]
+mod packaging;
+#[cfg(feature = "full-tests")]
+mod page;
+#[cfg(feature = "full-tests")]
+mod pauses;
+#[cfg(feature = "full-tests")]
+mod prometheus;
+#[cfg(feature = "full-tests")]
+mod protection;
+#[cfg(feature = "full-tests")]
+mod reasons;
+#[cfg(feature = "full-tests")]
+mod rechecks;
+#[cfg(feature = "full-tests")]
+mod relay_differential;
+#[cfg(feature = "full-tests")]
+mod relay_failures;
+#[cfg(feature = "full-tests")]
+mod relay_memory;
+#[cfg(feature = "full-tests")]
+mod remote_jmx;
+#[cfg(feature = "full-tests")]
+mod resilience;
+#[cfg(feature = "full-tests")]
+mod restart_queries;
+#[cfg(feature = "full-tests")]
+mod routes;
+#[cfg(feature = "full-tests")]
+mod serialization;
+#[cfg(feature = "full-tests")]
+mod span_causes;
+#[cfg(feature = "full-tests")]
+mod stacks;
+#[cfg(feature = "full-tests")]
+mod surroundings;
+#[cfg(feature = "full-tests")]
+mod thread_dumps;
+#[cfg(feature = "full-tests")]
+mod thread_pools;
+#[cfg(feature = "full-tests")]
 mod tune;
+#[cfg(feature = "full-tests")]
 mod virtual_threads;
+#[cfg(feature = "full-tests")]
 mod waiting_threads;
+#[cfg(feature = "full-tests")]
 mod wall_clock;
+#[cfg(feature = "full-tests")]
 mod warm_up;
+#[cfg(feature = "full-tests")]
 mod without_help;

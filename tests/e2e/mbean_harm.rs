@@ -11,7 +11,7 @@ const STUCK: &str = "jvmtap_mbeans_stuck_calls";
 
 /// Only the waits are shorter than by default.
 fn watch(jvm: &Jvm, rules: &RuleFile) -> Tap {
-    let tap = Tap::builder().set("--pid", &jvm.pid.to_string()).set("--mbean-rules", &rules.path);
+    let tap = Tap::at_defaults(jvm).set("--mbean-rules", &rules.path);
     tap.set("--attach-delay", "0s").set("--interval", "200ms").set("--mbean-interval", "100ms").start()
 }
 

@@ -6,7 +6,7 @@ use crate::support::{Collector, GC_CPU, Jvm, PROCESS_CPU, Tap, needs, procfs, sc
 fn sends_nothing_and_loads_no_libjvm() {
     let mut jvm = Jvm::builder().start();
     jvm.exercise_gc();
-    let mut tap = Tap::watching(&jvm).passive().start();
+    let mut tap = Tap::at_defaults(&jvm).passive().start();
     let scrape = tap.wait_until("GC CPU and pauses", |scrape| {
         scrape.sum(GC_CPU) > 0.0 && scrape.sum("jvm_gc_pause_seconds_count") > 0.0
     });
@@ -23,7 +23,7 @@ fn gc_cpu_is_absent_where_threads_have_no_kernel_names() {
     let Some(jdk) = needs::jdk("8.0.121") else { return };
     let mut jvm = Jvm::on(&jdk).start();
     jvm.exercise_gc();
-    let mut tap = Tap::watching(&jvm).passive().start();
+    let mut tap = Tap::at_defaults(&jvm).passive().start();
     tap.wait_for_problem("kernel", "threads_unnamed");
     let scrape = tap.wait_until("pauses", |scrape| scrape.sum("jvm_gc_pause_seconds_count") > 0.0);
     assert!(scrape.has(PROCESS_CPU));
@@ -37,7 +37,7 @@ fn shenandoah_has_gc_cpu_but_no_pauses() {
     let Some(jdk) = needs::jdk_with("system", Collector::Shenandoah) else { return };
     let mut jvm = Jvm::on(&jdk).collector(Collector::Shenandoah).start();
     jvm.exercise_gc();
-    let mut tap = Tap::watching(&jvm).passive().start();
+    let mut tap = Tap::at_defaults(&jvm).passive().start();
     let scrape = tap.wait_until("GC CPU", |scrape| scrape.is_up("perfdata") && scrape.sum(GC_CPU) > 0.0);
     assert!(!scrape.has("jvm_gc_pause_seconds_count"));
 }
