@@ -129,9 +129,9 @@ def measure(name: str, binary: Path, sink: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=CASES, action="append", help="run this case, and may be repeated")
-    parser.add_argument("--binary", type=Path, help="a jvmtap to use in place of a fresh release build")
+    parser.add_argument("--jvmtap", type=Path, help="a binary to use, in place of building one")
     arguments = parser.parse_args()
-    binary = arguments.binary or build_jvmtap()
+    binary = arguments.jvmtap or build_jvmtap()
     print("| case | worst share of allocation, points off | of CPU | own CPU added | KiB a request, found / true |")
     with otlp_sink() as sink:
         for name in arguments.only or CASES:

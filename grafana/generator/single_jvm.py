@@ -220,8 +220,9 @@ def routes(board: Dashboard) -> None:
     requests, allocation = jvm.rate("jvm_route_requests_total"), jvm.route_rate("allocated_bytes")
     table = listing(
         "Cost by route",
-        "Estimates for traced requests over 5 minutes, from the spans that pass through jvmtap's relay. GC is charged by "
-        "allocation, whatever survives. Where a cost is blank, jvmtap_route_withheld_info has the reason.",
+        "Estimates over 5 minutes, for requests whose spans pass through jvmtap's relay. Work on other threads is "
+        "unattributed. GC is charged by allocation, whatever survives. Where a cost is blank, "
+        "jvmtap_route_withheld_info has the reason.",
         ["route"],
         [
             ("Requests", PER_SECOND, requests),

@@ -26,7 +26,13 @@ fn docs_list_every_metric() {
 #[test]
 fn docs_list_every_reason() {
     let mut causes = BTreeMap::<&str, Vec<&str>>::new();
-    Reason::ALL.iter().for_each(|reason| causes.entry(reason.code()).or_default().push(reason.cause()));
+    for reason in Reason::ALL {
+        let listed = causes.entry(reason.code()).or_default();
+        // A special case of a listed cause has its own remedy, and tells the reader nothing more.
+        if !listed.iter().any(|cause| reason.cause().starts_with(cause)) {
+            listed.push(reason.cause());
+        }
+    }
     let rows: String =
         causes.iter().map(|(code, causes)| format!("| `{code}` | {} |\n", causes.join("; or "))).collect();
     crate::generated_docs::check("troubleshooting.md", &format!("\n| reason | cause |\n|---|---|\n{rows}"));

@@ -56,8 +56,10 @@ impl VirtualThreadCounts {
     /// `None` if a pause is in the way. Each count can fail by itself too, as it mostly does on ZGC's stale references.
     pub fn read(&self) -> Option<VirtualThreads> {
         let read = || match self.static_field(self.virtual_thread, "DEFAULT_SCHEDULER") {
-            Ok(None) => VirtualThreads { live: Some(0), queued: Some(0) },
-            Ok(Some(scheduler)) => VirtualThreads { live: self.live().ok(), queued: self.queued(scheduler).ok() },
+            Ok(None) => VirtualThreads { live: Some(0), queued: Some(0), has_scheduler: false },
+            Ok(Some(scheduler)) => {
+                VirtualThreads { live: self.live().ok(), queued: self.queued(scheduler).ok(), has_scheduler: true }
+            }
             Err(_) => VirtualThreads::default(),
         };
         self.objects.between_pauses(read).unwrap_or(Some(VirtualThreads::default()))

@@ -2,6 +2,9 @@
 
 use super::Nanos;
 
+/// The most native memory that classes take for each byte of their metaspace.
+pub const NATIVE_PER_METASPACE: f64 = 3.0;
+
 /// Resident bytes by part. A page that is mapped several times, as ZGC's are, counts once.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct ResidentMemory {

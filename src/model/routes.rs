@@ -43,8 +43,8 @@ impl Withheld {
             Self::Starting => "Its first requests are being measured, which takes about half a minute.",
             Self::NoThreadId => "Its spans have no `thread.id`. The OpenTelemetry Java agent sets that by default.",
             Self::ThreadsUnread => {
-                "Its threads could not be read: they are short-lived, the spans come over 90 s late, or the memory \
-                source is down."
+                "Its threads could not be read: they are short-lived, the memory source is down, or the spans have wrong \
+                times or come over 90 s after their start."
             }
             Self::UntracedWork => {
                 "Its threads do too much work that has no span. If traces are sampled, trace every request on one \
@@ -92,10 +92,15 @@ pub struct RouteReport {
 }
 
 impl RouteReport {
-    /// The route that allocates most, and its share of the JVM's allocation.
-    pub fn top_allocator(&self) -> Option<(Text, f64)> {
+    /// The route's share of the JVM's recent allocation.
+    pub fn allocation_share(&self, route: &RouteCost) -> Option<f64> {
         let total: f64 = self.routes.iter().filter_map(|route| route.per_second.bytes).sum();
+        Some(route.per_second.bytes.filter(|_| total > 0.0)? / total)
+    }
+
+    /// Of the routes whose cost is shown, the one that allocates most, and its share.
+    pub fn top_allocator(&self) -> Option<(Text, f64)> {
         let top = self.routes.first().filter(|top| top.requests.is_some())?;
-        Some((top.route.clone(), top.per_second.bytes.filter(|&bytes| bytes > 0.0)? / total))
+        Some((top.route.clone(), self.allocation_share(top)?))
     }
 }

@@ -39,7 +39,8 @@ impl Inbox {
     pub fn id_of(&mut self, route: &str, now: Nanos) -> RouteId {
         let id = self.ids.get(route).copied().or_else(|| self.find_or_add(clean(route), now));
         let Some(id) = id else {
-            if !std::mem::replace(&mut self.has_other, true) {
+            if !self.has_other {
+                self.has_other = true;
                 self.arrivals.names.insert(OTHER_ID, OTHER.into());
             }
             return OTHER_ID;
@@ -82,7 +83,11 @@ impl Inbox {
         }
         let (slot, (name, used_at)) = self.slots.iter().enumerate().min_by_key(|(_, (_, used_at))| used_at)?;
         self.next_idle = used_at + IDLE_AFTER;
-        (now >= self.next_idle).then(|| self.ids.remove(name))?.map(|_| slot)
+        if now < self.next_idle {
+            return None;
+        }
+        self.ids.remove(name);
+        Some(slot)
     }
 }
 

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, VecDeque};
 
 use super::fit::Fit;
 use super::inbox::MAX_ROUTES;
-use super::lane::Segment;
-use super::route::{Amounts, Route};
+use super::lane::{BYTES, CPU, Segment, Usage};
+use super::route::Route;
 use crate::model::routes::{Request, RouteCost, RouteId, RouteReport};
 use crate::model::snapshot::Snapshot;
 use crate::model::threads::pools::UNATTRIBUTED;
@@ -16,13 +16,18 @@ use crate::text::Text;
 const RECENT: Nanos = 60 * SECOND;
 /// How long the JVM's totals are kept: longer than any span is waited for.
 const TOTALS_KEPT: Nanos = 120 * SECOND;
+/// The JVM's totals are not of the very moment of its threads' readings, so the routes can get ahead of them. Up to this
+/// part of a settlement is taken back from `unattributed`. More would hold that still, and hide real work.
+const MAX_LEAD: f64 = 0.2;
+/// In the JVM's totals, after [`BYTES`] and [`CPU`].
+const GC_CPU: usize = 2;
 
 pub struct Ledger {
     routes: BTreeMap<RouteId, Route>,
     unattributed: Route,
     /// The JVM's bytes, application CPU and GC CPU, oldest first.
     jvm_totals: VecDeque<(Nanos, [Option<f64>; 3])>,
-    /// Of each of those, the total up to which all has been charged. It runs ahead after the routes were charged too much.
+    /// Of each of those, the total up to which all has been charged.
     charged: [Option<f64>; 3],
     /// The edges of the recent settlements, newest first. Before the first settlement, the start of the first request.
     edges: VecDeque<Nanos>,
@@ -64,27 +69,32 @@ impl Ledger {
         self.routes.entry(route).and_modify(|route| route.count_unread(requests));
     }
 
-    /// Settles the time up to `cutoff`. `kept` is the weight that the fits have left to earlier requests.
-    pub fn charge(&mut self, segments: &[Segment], fits: &[Fit; 2], cutoff: Nanos, kept: f64) {
+    /// Settles the time up to `cutoff`. `uncut` is the threads' usage that waits for a later settlement, and `decay`
+    /// the weight that the fits have left to earlier requests.
+    pub fn charge(&mut self, segments: &[Segment], uncut: Usage, fits: &[Fit; 2], cutoff: Nanos, decay: f64) {
         self.edges.push_front(cutoff);
         self.edges.truncate(self.edges.iter().take_while(|&&edge| edge + RECENT > cutoff).count() + 1);
         let kept_charges = self.edges.len() - 1;
 
         let measured = divide(segments, fits);
-        let judge = |(&id, route): (&RouteId, &mut Route)| route.judge(id, measured[usize::from(id)], fits, kept);
+        let judge = |(&id, route): (&RouteId, &mut Route)| route.judge(id, measured[usize::from(id)], fits, decay);
         let charges = Vec::from_iter(self.routes.iter_mut().map(judge));
         let sum = |resource: usize| charges.iter().filter_map(|charge| charge[resource]).sum();
-        let attributed: Amounts = [sum(0), sum(1), 0.0];
-        let totals = self.jvm_totals_at(cutoff);
-        let [other_bytes, other_cpu, gc_cpu] =
-            [0, 1, 2].map(|index| self.rest(index, totals[index], attributed[index]));
+        let (attributed, totals): (Usage, _) = ([sum(BYTES), sum(CPU)], self.jvm_totals_at(cutoff));
+        let [other_bytes, other_cpu] = [BYTES, CPU].map(|resource| {
+            self.rest(resource, totals[resource].map(|total| total - uncut[resource]), attributed[resource])
+        });
 
-        let all_bytes = attributed[0] + other_bytes.unwrap_or(0.0);
+        let all_bytes = attributed[BYTES] + other_bytes.unwrap_or(0.0);
+        // The GC of allocation that waits, waits with it.
+        let waiting_share = uncut[BYTES] / (all_bytes + uncut[BYTES]).max(1.0);
+        let due = |total: f64| total - waiting_share * (total - self.charged[GC_CPU].unwrap_or(total));
+        let gc_cpu = self.rest(GC_CPU, totals[GC_CPU].map(due), 0.0);
         let gc_part = |bytes: Option<f64>| Some(other_bytes.and(gc_cpu)? * bytes? / all_bytes.max(1.0));
         for (route, [bytes, cpu]) in self.routes.values_mut().zip(charges) {
             route.charge([bytes, cpu, gc_part(bytes)], kept_charges);
         }
-        let other_gc_cpu = gc_cpu.zip(gc_part(Some(attributed[0]))).map(|(all, part)| (all - part).max(0.0));
+        let other_gc_cpu = gc_cpu.zip(gc_part(Some(attributed[BYTES]))).map(|(all, part)| (all - part).max(0.0));
         self.unattributed.charge([other_bytes, other_cpu, other_gc_cpu], kept_charges);
     }
 
@@ -101,7 +111,7 @@ impl Ledger {
     /// What is left of the JVM's `total` once the routes have had `attributed` more. `None` while the total is unknown.
     fn rest(&mut self, index: usize, total: Option<f64>, attributed: f64) -> Option<f64> {
         let charged = self.charged[index].map(|charged| charged + attributed);
-        self.charged[index] = total.map(|total| total.max(charged.unwrap_or(0.0)));
+        self.charged[index] = total.map(|total| charged.unwrap_or(0.0).clamp(total, total + MAX_LEAD * attributed));
         Some((total? - charged.or(total)?).max(0.0))
     }
 

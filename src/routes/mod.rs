@@ -19,6 +19,7 @@ use std::sync::Arc;
 
 use self::fit::Fit;
 use self::inbox::{Arrivals, MAX_WAITING};
+use self::lane::{BYTES, CPU, LONGEST_WAIT, Segment, Usage};
 use self::lanes::Lanes;
 use self::ledger::Ledger;
 use crate::model::routes::{Request, RouteReport, ThreadUsage};
@@ -26,9 +27,8 @@ use crate::model::snapshot::Snapshot;
 use crate::model::threads::java_threads::JavaThreads;
 use crate::model::{Nanos, SECOND, Tid, seconds};
 
-/// How long spans are waited for, from their start. The SDKs send a batch every 5 s by default.
+/// The least time for which spans are waited for. The SDKs send a batch every 5 s by default.
 const LEAST_DELAY: Nanos = 7 * SECOND;
-const MOST_DELAY: Nanos = 90 * SECOND;
 /// The wait is this much longer than the latest span needed.
 const DELAY_MARGIN: Nanos = 2 * SECOND;
 /// A longer wait shrinks by a tenth of the time that passes.
@@ -38,6 +38,11 @@ const FIRST_FIT_AFTER: Nanos = 10 * SECOND;
 const FIT_INTERVAL: Nanos = 4 * SECOND;
 /// The age at which a segment's weight in the fit has fallen to 1/e.
 const MEMORY_SECONDS: f64 = 60.0;
+/// A segment is unexplained beyond this multiple of its expected usage, plus what a server does between requests.
+const UNEXPLAINED_FACTOR: f64 = 3.0;
+const NEGLIGIBLE: Usage = [64e3, 0.002];
+/// Unlisted threads are taken to be short-lived, and not virtual, if a platform thread ends for this many of their requests.
+const REQUESTS_PER_ENDED_THREAD: usize = 10;
 
 #[derive(Default)]
 pub struct RouteAccount {
@@ -52,6 +57,9 @@ pub struct RouteAccount {
     next_cutoff: Option<Nanos>,
     settled_until: Nanos,
     last_scan: Option<Nanos>,
+    /// The JVM's count of platform threads that have ended, at the last settlement.
+    threads_ended: Option<u64>,
+    has_short_lived_threads: bool,
     report: Option<Arc<RouteReport>>,
 }
 
@@ -80,24 +88,27 @@ impl RouteAccount {
             self.ledger.add_route(route, name);
         }
         arrivals.overflow.into_iter().for_each(|(route, requests)| self.ledger.count_unread(route, requests));
+        self.lanes.expects_virtual_threads = jvm.virtual_threads.has_scheduler && !self.has_short_lived_threads;
         for request in arrivals.requests {
             if self.next_cutoff.is_none() {
                 (self.next_cutoff, self.settled_until) = (Some(now + FIRST_FIT_AFTER), now);
                 self.ledger.include(now);
+                self.threads_ended = jvm.activity.threads_ended();
             }
-            let lateness = now.saturating_sub(request.period.start) + DELAY_MARGIN;
-            if lateness <= MOST_DELAY {
-                self.delay = self.delay.max(lateness);
+            // A thread of its own shows that a long request is under way. A shared one does not, so all must wait.
+            let is_shared = self.lanes.note_request(&request, threads);
+            let lateness = now.saturating_sub(if is_shared { request.period.start } else { request.period.end });
+            if now < request.period.start + LONGEST_WAIT {
+                self.delay = self.delay.max(lateness + DELAY_MARGIN);
                 self.ledger.include(request.period.start);
             }
-            self.lanes.note_request(&request, threads, jvm.virtual_threads.live.is_some(), now);
             if self.waiting.len() < MAX_WAITING {
                 self.waiting.push(request);
             } else {
                 self.ledger.count_unread(request.route, 1);
             }
         }
-        self.lanes.find_new_threads(threads);
+        self.lanes.find_new_threads(threads, now);
         if has_new_names {
             self.report = Some(Arc::new(self.ledger.report()));
         }
@@ -107,7 +118,8 @@ impl RouteAccount {
     /// served them.
     pub fn settle(&mut self, jvm: &Snapshot, threads: &JavaThreads) {
         let (now, scan) = (jvm.taken_at, jvm.threads.recent.scanned_at);
-        let is_after_scan = scan.is_none() || std::mem::replace(&mut self.last_scan, scan) != scan;
+        let is_after_scan = scan.is_none() || self.last_scan != scan;
+        self.last_scan = scan;
         let cutoff = now.saturating_sub(self.delay.max(LEAST_DELAY));
         if !is_after_scan || self.next_cutoff.is_none_or(|next| cutoff < next) {
             return;
@@ -116,17 +128,38 @@ impl RouteAccount {
         self.next_cutoff = Some(cutoff + FIT_INTERVAL);
         self.delay = self.delay.saturating_sub(elapsed / DELAY_DECAY);
 
+        self.look_for_short_lived_threads(jvm, threads, cutoff);
         for request in self.waiting.extract_if(.., |request| request.period.start <= cutoff) {
-            let measured_part = self.lanes.assign(request, threads);
+            let measured_part = self.lanes.assign(request, threads, now);
             self.ledger.count(&request, measured_part);
         }
         self.waiting.shrink_to(2 * self.waiting.len());
-        let segments = self.lanes.cut(cutoff, threads, now);
-        let kept = (-seconds(elapsed) / MEMORY_SECONDS).exp();
+        let (segments, uncut) = self.lanes.cut(cutoff, now, |segment| is_unexplained(segment, &self.fits));
+        self.lanes.find_threads(threads, now);
+        let decay = (-seconds(elapsed) / MEMORY_SECONDS).exp();
         for (resource, fit) in self.fits.iter_mut().enumerate() {
-            fit.update(&segments, resource, kept);
+            fit.update(&segments, resource, decay);
         }
-        self.ledger.charge(&segments, &self.fits, cutoff, kept);
+        self.ledger.charge(&segments, uncut, &self.fits, cutoff, decay);
         self.report = Some(Arc::new(self.ledger.report()));
     }
+
+    fn look_for_short_lived_threads(&mut self, jvm: &Snapshot, threads: &JavaThreads, cutoff: Nanos) {
+        let is_unlisted = |request: &&Request| request.thread.is_some_and(|id| !threads.threads.contains_key(&id));
+        let unlisted = self.waiting.iter().filter(|request| request.period.start <= cutoff).filter(is_unlisted).count();
+        let before = std::mem::replace(&mut self.threads_ended, jvm.activity.threads_ended());
+        let ended = self.threads_ended.zip(before).map_or(0, |(now, before)| now.saturating_sub(before) as usize);
+        if unlisted > 0 {
+            self.has_short_lived_threads = ended > unlisted / REQUESTS_PER_ENDED_THREAD;
+        }
+        self.lanes.expects_virtual_threads = jvm.virtual_threads.has_scheduler && !self.has_short_lived_threads;
+    }
+}
+
+/// Nothing is expected of a route that has no fit yet, and its segments are needed to make one.
+fn is_unexplained(segment: &Segment, fits: &[Fit; 2]) -> bool {
+    let is_beyond = |resource: usize| {
+        segment.used[resource] > UNEXPLAINED_FACTOR * fits[resource].expected(segment) + NEGLIGIBLE[resource]
+    };
+    segment.requests.iter().all(|&(route, _)| fits[BYTES].knows(route)) && (is_beyond(BYTES) || is_beyond(CPU))
 }

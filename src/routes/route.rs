@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::fit::Fit;
-use super::lane::Usage;
+use super::lane::{BYTES, CPU, Usage};
 use crate::model::routes::{Cost, Request, RouteCost, RouteId, Withheld};
 use crate::model::{Nanos, seconds};
 use crate::text::Text;
@@ -20,7 +20,7 @@ const CPU_AROUND_SPAN: f64 = 0.001;
 const ZERO: Cost = Cost { bytes: Some(0.0), cpu: Some(0.0), gc_cpu: Some(0.0) };
 
 /// Bytes, seconds of CPU and seconds of GC CPU.
-pub type Amounts = [f64; 3];
+type Amounts = [f64; 3];
 
 /// Sums over requests.
 #[derive(Clone, Copy, Default)]
@@ -45,7 +45,7 @@ pub struct Route {
     /// With the weights of the fit.
     recent: Counts,
     requests: u64,
-    pub totals: Amounts,
+    totals: Amounts,
     /// Why bytes, and CPU, are withheld.
     withheld: [Option<Withheld>; 2],
     /// The latest settlements, newest first.
@@ -70,19 +70,19 @@ impl Route {
     }
 
     /// Decides what holds, and returns what to charge of it. `measured` is the route's part of the new segments.
-    pub fn judge(&mut self, id: RouteId, measured: Usage, fits: &[Fit; 2], kept: f64) -> [Option<f64>; 2] {
+    pub fn judge(&mut self, id: RouteId, measured: Usage, fits: &[Fit; 2], decay: f64) -> [Option<f64>; 2] {
         let (old, new) = (self.recent, self.new);
         self.recent = Counts {
-            all: kept * old.all + new.all,
-            measured: kept * old.measured + new.measured,
-            without_thread: kept * old.without_thread + new.without_thread,
-            duration: kept * old.duration + new.duration,
+            all: decay * old.all + new.all,
+            measured: decay * old.measured + new.measured,
+            without_thread: decay * old.without_thread + new.without_thread,
+            duration: decay * old.duration + new.duration,
         };
-        [0, 1].map(|resource| {
+        [BYTES, CPU].map(|resource| {
             let fit = &fits[resource];
             if new.all > 0.0 || measured[resource] > 0.0 {
                 let leniency = if self.withheld[resource].is_none() { HYSTERESIS } else { 1.0 };
-                self.withheld[resource] = self.check(fits[1].cost(id)).and_then(|()| fit.check(id, leniency)).err();
+                self.withheld[resource] = self.check(fits[CPU].cost(id)).and_then(|()| fit.check(id, leniency)).err();
             }
             self.withheld[resource].is_none().then(|| measured[resource] + (new.all - new.measured) * fit.cost(id))
         })
@@ -101,7 +101,7 @@ impl Route {
     pub fn report(&self, length: Nanos) -> RouteCost {
         let requests: f64 = self.charges.iter().map(|charge| charge.requests).sum();
         let is_shown = |index: usize| self.charges.front().is_some_and(|last| last.amounts[index].is_some());
-        let is_starting = self.withheld[0] == Some(Withheld::Starting) && !(0..3).any(is_shown);
+        let is_starting = self.withheld[BYTES] == Some(Withheld::Starting) && self.totals == Amounts::default();
         let rate = |index: usize| {
             // Requests from a time when the figure was withheld cost the same as the others.
             let known = self.charges.iter().filter_map(|charge| Some((charge.requests, charge.amounts[index]?)));
@@ -119,7 +119,7 @@ impl Route {
             total: if is_starting { ZERO } else { cost(&|index| self.totals[index]) },
             requests_per_second: (!self.charges.is_empty()).then(|| requests / seconds(length)),
             per_second: cost(&rate),
-            withheld: self.withheld[0].or(self.withheld[1]),
+            withheld: self.withheld[BYTES].or(self.withheld[CPU]),
         }
     }
 

@@ -26,6 +26,7 @@ const ROUTES: [(&str, f64, f64, f64, f64); 5] = [
 ];
 const REPORT: usize = 3;
 const START: Nanos = 1_000 * SECOND;
+const MINUTE: Nanos = 60 * SECOND;
 const STEP: Nanos = 100 * MILLISECOND;
 const GC_CPU_PER_BYTE: f64 = 0.1;
 
@@ -50,6 +51,10 @@ struct Load {
     /// Bytes a second, on threads that serve no request.
     background: f64,
     report_doubles_at: Nanos,
+    /// The collector takes nothing for this long, from the 60th second.
+    outage: Nanos,
+    /// Whether one report, in the 60th second, allocates a hundred times as much and then waits for 25 s.
+    has_export: bool,
     seconds: u64,
 }
 
@@ -61,6 +66,8 @@ const USUAL: Load = Load {
     batch_interval: 5 * SECOND,
     background: 0.0,
     report_doubles_at: Nanos::MAX,
+    outage: 0,
+    has_export: false,
     seconds: 120,
 };
 
@@ -76,11 +83,15 @@ struct Served {
 fn serve(load: Load) -> Vec<Served> {
     let mut random = TestRng::deterministic_rng(RngAlgorithm::ChaCha);
     let (mut served, mut free_at, mut now) = (Vec::new(), vec![0; load.pool], START);
+    let mut export_is_due = load.has_export;
     while now < START + load.seconds * SECOND {
         now += (-random.random::<f64>().ln() / load.per_second * 1e9) as Nanos;
         let mut draw = random.random::<f64>();
         let route = ROUTES.iter().position(|route| (draw -= route.1, draw < 0.0).1).unwrap_or(0);
-        let (_, _, bytes, cpu, wait) = ROUTES[route];
+        let (_, _, mut bytes, cpu, mut wait) = ROUTES[route];
+        if export_is_due && route == REPORT && now > START + MINUTE {
+            (bytes, wait, export_is_due) = (100.0 * bytes, 25_000.0, false);
+        }
         let size = random.random_range(0.3..1.7);
         let factor = if route == REPORT && now - START > load.report_doubles_at { 2.0 } else { 1.0 };
         let thread = (0..load.pool).min_by_key(|&thread| free_at[thread]).unwrap();
@@ -103,7 +114,8 @@ fn serve(load: Load) -> Vec<Served> {
 }
 
 fn java_threads(load: Load) -> JavaThreads {
-    let pool = if load.threads == Threads::Virtual { "ForkJoinPool-1-worker" } else { "exec" };
+    let pool =
+        if matches!(load.threads, Threads::Virtual | Threads::ShortLived) { "ForkJoinPool-1-worker" } else { "exec" };
     let thread = |index: usize| {
         let (id, name) = (index as i64, format!("{pool}-{index}").into());
         let info = ThreadInfo { id, name, state: ThreadState::Unknown, is_daemon: None, lock: None };
@@ -125,7 +137,8 @@ fn run(load: Load) -> Outcome {
     let (mut account, mut inbox, mut jvm) = (RouteAccount::default(), Inbox::default(), Snapshot::default());
     let (mut used, mut worked, mut turn) = (vec![(0.0, 0); load.pool], served.iter().peekable(), 0);
     let mut counters = BTreeMap::<(String, usize), f64>::new();
-    jvm.virtual_threads.live = (load.threads == Threads::Virtual).then_some(1);
+    let mut sent_until = START;
+    jvm.virtual_threads.has_scheduler = matches!(load.threads, Threads::Virtual | Threads::ShortLived);
     for elapsed in (0..=load.seconds * SECOND).step_by(STEP as usize) {
         let now = START + elapsed;
         while let Some(request) = worked.next_if(|request| request.period.start + request.cpu <= now) {
@@ -142,9 +155,9 @@ fn run(load: Load) -> Outcome {
             };
             account.add_readings(&Vec::from_iter(groups[turn].iter().map(usage)));
         }
-        if elapsed % load.batch_interval == 0 {
-            let is_due =
-                |(_, it): &(usize, &Served)| it.is_traced && (now - load.batch_interval..now).contains(&it.period.end);
+        if elapsed % load.batch_interval == 0 && !(MINUTE..MINUTE + load.outage).contains(&elapsed) {
+            let sent_from = std::mem::replace(&mut sent_until, now);
+            let is_due = |(_, it): &(usize, &Served)| it.is_traced && (sent_from..now).contains(&it.period.end);
             for (number, request) in served.iter().enumerate().filter(is_due) {
                 let thread = match load.threads {
                     Threads::Pool | Threads::EventLoops => Some(request.thread as i64),
@@ -163,6 +176,8 @@ fn run(load: Load) -> Outcome {
         jvm.gc_cpu = Some(((bytes * GC_CPU_PER_BYTE) as Nanos, GcCpuSource::Threads));
         jvm.components =
             Some(Components { application: used.iter().map(|used| used.1).sum(), ..Components::default() });
+        let started = if load.threads == Threads::ShortLived { (load.per_second * seconds(elapsed)) as u64 } else { 0 };
+        (jvm.activity.threads_started, jvm.activity.threads_live) = (Some(started), Some(0));
         let mut report = ThreadReport::default();
         report.recent.scanned_at = Some(now / (10 * SECOND));
         jvm.threads = report.into();
@@ -235,6 +250,14 @@ fn each_route_gets_its_share_in_pools_of_any_size() {
 }
 
 #[test]
+fn a_large_pool_with_few_requests_is_measured_from_the_start() {
+    let outcome = run(Load { pool: 200, per_second: 2.0, ..USUAL });
+    for (route, [_, bytes, _]) in outcome.routes().into_iter().zip(outcome.truth) {
+        assert!((route.total.bytes.unwrap() / bytes - 1.0).abs() < 0.15, "{route:?}");
+    }
+}
+
+#[test]
 fn background_threads_are_unattributed_and_gc_follows_allocation() {
     let outcome = run(Load { background: 100e6, ..USUAL });
     outcome.assert_shares_within(1.0);
@@ -258,6 +281,17 @@ fn a_route_that_doubles_shows_it_and_the_others_stay() {
 #[test]
 fn late_batches_are_waited_for() {
     run(Load { batch_interval: 30 * SECOND, ..USUAL }).assert_shares_within(3.0);
+}
+
+#[test]
+fn a_long_request_and_an_outage_of_the_collector_lose_nothing() {
+    for load in
+        [Load { has_export: true, per_second: 20.0, ..USUAL }, Load { outage: 30 * SECOND, seconds: 180, ..USUAL }]
+    {
+        let outcome = run(load);
+        outcome.assert_shares_within(1.0);
+        assert!(outcome.route("unattributed").total.bytes.unwrap() < 0.02 * outcome.totals[0]);
+    }
 }
 
 #[test]

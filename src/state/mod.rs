@@ -168,6 +168,7 @@ impl JvmState {
         );
         let process = best!(facts, Process, now).unwrap_or_default();
         let virtual_threads = VirtualThreads {
+            has_scheduler: all!(facts, VirtualThreads, now).any(|counts| counts.has_scheduler),
             live: all!(facts, VirtualThreads, now).find_map(|counts| counts.live),
             queued: all!(facts, VirtualThreads, now).find_map(|counts| counts.queued),
         };

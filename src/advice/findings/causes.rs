@@ -27,6 +27,7 @@ const LEAST_METASPACE_THRESHOLD: u64 = 256 * MIB;
 /// Allocation is high from this much a second for each core that the JVM uses, or from less where GC is costly.
 const HIGH_BYTES_PER_CORE: f64 = 500.0 * MIB as f64;
 const HIGH_BYTES_WHERE_COSTLY: f64 = 200.0 * MIB as f64;
+const NOTABLE_ROUTE_SHARE: f64 = 0.05;
 
 /// "At least 12 of 40 collections in 30 s". Some causes are missed.
 fn share_of_collections(window: &Window, cause: Total) -> String {
@@ -112,9 +113,12 @@ fn high_allocation(evidence: &Evidence<'_>) -> Option<Found> {
         Some((pool, share)) if &**pool != OTHER => format!(", {:.0}% of it in the pool {pool}", share * 100.0),
         _ => String::new(),
     };
-    let route = evidence.jvm.allocating_route.as_ref().map_or(String::new(), |(route, share)| {
-        format!(" The route that allocates most is {route}, whose traced requests take {:.0}%.", share * 100.0)
-    });
+    let route = match &evidence.jvm.allocating_route {
+        Some((route, share)) if *share >= NOTABLE_ROUTE_SHARE => {
+            format!(" Traced requests to {route} take {:.0}% of it.", share * 100.0)
+        }
+        _ => String::new(),
+    };
     let text = format!("The JVM allocates {} a second{pool}.{route} {}.", for_people(allocation), cost_of_gc(&summary));
     let action = format!("Run {} to see which methods allocate.", command("allocations", evidence.jvm));
     Some(Found::new(Code::HighAllocation, text, action))

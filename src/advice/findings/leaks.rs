@@ -7,6 +7,7 @@ use crate::advice::window::Window;
 use crate::history::entry::{self, Gauge, Total};
 use crate::history::subject::Bounded;
 use crate::model::advice::Code;
+use crate::model::resident::NATIVE_PER_METASPACE;
 use crate::size::{MIB, for_people};
 
 /// The bytes by which a gauge must rise in each third of 30 s. A longer time takes more, by its square root.
@@ -23,8 +24,7 @@ const NATIVE_WHILE_WARMING: f64 = 4.0;
 /// such a burst waits it out, unless the limit is only the second figure away.
 const BURST_SECONDS: f64 = 90.0;
 const URGENT_SECONDS: f64 = 900.0;
-/// Native memory that goes with each new byte of metaspace, and of touched heap.
-const NATIVE_PER_METASPACE: f64 = 3.0;
+/// Native memory that goes with each new byte of touched heap.
 const NATIVE_PER_HEAP: f64 = 0.1;
 /// Buffers that no collection has had a chance to free are reported only this many seconds before their limit.
 const UNCOLLECTED_BUFFERS_SECONDS: f64 = 600.0;

@@ -401,7 +401,7 @@ fn high_allocation_names_the_route_that_allocates_most() {
         jvm.routes = Some(RouteReport { routes, ..RouteReport::default() }.into());
     };
     let finding = format!("{:?}", jvm.run(30).advice().findings[0]);
-    assert!(finding.contains("allocates most is GET /report, whose traced requests take 75%."), "{finding}");
+    assert!(finding.contains("Traced requests to GET /report take 75% of it."), "{finding}");
 }
 
 #[test]

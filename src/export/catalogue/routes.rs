@@ -25,7 +25,7 @@ pub const METRICS: &[Metric<Snapshot>] = &[
         Counter,
         "jvm_route_allocated_bytes_total",
         &["route"],
-        "Estimated heap allocation of traced requests. The rest is the route unattributed.",
+        "Estimated heap allocation of traced requests on their own threads. The rest is the route unattributed.",
         |jvm: &Snapshot, out| by_route(jvm, out, |route| route.total.bytes.map(f64::round)),
     )
     .otlp("jvm.route.allocated", "By", ROUTE)

@@ -7,15 +7,16 @@ use crate::advice::words::roughly;
 use crate::history::lead_up::{CURRENT, RETENTION};
 use crate::model::advice::Code;
 use crate::model::exit::ContainerReading;
+use crate::model::resident::NATIVE_PER_METASPACE;
 use crate::model::resident::ResidentMemory;
 use crate::model::seconds;
 use crate::size::{MIB, for_people};
 
 /// Growth is worth naming from a tenth of the limit, and this size.
 const LEAST_GROWTH: u64 = 16 * MIB;
-/// An area is blamed for growth if it took this part. Classes take up to three times their metaspace in native memory.
+/// An area is blamed for growth if it took this part.
 const MOST_OF_GROWTH: f64 = 0.6;
-const METASPACE_PART_OF_GROWTH: f64 = 0.25;
+const METASPACE_PART_OF_GROWTH: f64 = 1.0 / (1.0 + NATIVE_PER_METASPACE);
 
 const RAISE_LIMIT: &str = "Raise the container's memory limit, or lower -Xmx.";
 

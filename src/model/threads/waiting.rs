@@ -85,6 +85,8 @@ impl WaitingGroup {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct VirtualThreads {
+    /// Whether the application is known to have used any.
+    pub has_scheduler: bool,
     pub live: Option<u64>,
     /// Those that could run, and wait for a carrier.
     pub queued: Option<u64>,

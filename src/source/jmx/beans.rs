@@ -149,6 +149,7 @@ impl BeanReader {
             let scheduler: Attributes =
                 session.attributes("jdk.management:type=VirtualThreadScheduler", "QueuedVirtualThreadCount")?;
             facts.push(Fact::VirtualThreads(VirtualThreads {
+                has_scheduler: true,
                 live: None,
                 queued: scheduler.queued_virtual_thread_count.0,
             }));
