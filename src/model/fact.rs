@@ -10,7 +10,6 @@ use super::reading::{
     RuntimeInfo, Safepoints, TaskReading, VmOperations, WarmUpWork,
 };
 use super::resident::ResidentMemory;
-use super::routes::ThreadUsage;
 use super::spaces::Spaces;
 use super::status::Status;
 use super::threads::deadlock::LockScan;
@@ -18,6 +17,7 @@ use super::threads::java_threads::JavaThreads;
 use super::threads::waiting::{StackScan, VirtualThreads};
 use super::timeline::Interruptions;
 use super::timeline::track::{Event, Period};
+use super::usage::ThreadUsage;
 use super::{Nanos, Tid};
 use crate::problem::Problem;
 use crate::text::Text;

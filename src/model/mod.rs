@@ -22,6 +22,7 @@ pub mod spaces;
 pub mod status;
 pub mod threads;
 pub mod timeline;
+pub mod usage;
 
 /// A length of time, or a point on the monotonic clock, in nanoseconds.
 pub type Nanos = u64;

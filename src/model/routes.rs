@@ -1,7 +1,7 @@
-//! Requests as the relay sees them, readings of the threads that serve them, and what each route costs.
+//! Requests as the relay sees them, and what each route costs.
 
 use super::timeline::track::Period;
-use super::{JavaId, Nanos, Tid};
+use super::{JavaId, Nanos};
 use crate::text::Text;
 
 /// An index in a JVM's table of route names.
@@ -15,15 +15,6 @@ pub struct Request {
     /// The span's `thread.id`.
     pub thread: Option<JavaId>,
     pub route: RouteId,
-}
-
-/// What a thread has used since it started.
-#[derive(Clone, Copy, Debug)]
-pub struct ThreadUsage {
-    pub tid: Tid,
-    pub read_at: Nanos,
-    pub allocated: u64,
-    pub cpu: Nanos,
 }
 
 /// Why a route's cost is not shown, and counts as `unattributed`.

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::lane::{BYTES, CPU, Lane, Segment, Usage};
-use crate::model::routes::{Request, ThreadUsage};
+use crate::model::routes::Request;
 use crate::model::threads::java_threads::JavaThreads;
 use crate::model::threads::pools::{executor, fold};
+use crate::model::usage::ThreadUsage;
 use crate::model::{JavaId, Nanos, SECOND, Tid, seconds};
 use crate::text::Text;
 

@@ -22,9 +22,10 @@ use self::inbox::{Arrivals, MAX_WAITING};
 use self::lane::{BYTES, CPU, LONGEST_WAIT, Segment, Usage};
 use self::lanes::Lanes;
 use self::ledger::Ledger;
-use crate::model::routes::{Request, RouteReport, ThreadUsage};
+use crate::model::routes::{Request, RouteReport};
 use crate::model::snapshot::Snapshot;
 use crate::model::threads::java_threads::JavaThreads;
+use crate::model::usage::ThreadUsage;
 use crate::model::{Nanos, SECOND, Tid, seconds};
 
 /// The least time for which spans are waited for. The SDKs send a batch every 5 s by default.

@@ -1,6 +1,6 @@
 //! Non-negative least squares on normal equations, by Murty's principal pivoting.
 //!
-//! The `nnls` crate wants every equation kept, and gives no variances. Here the equations are summed as they come, and
+//! The `nnls` library wants every equation kept, and gives no variances. Here the equations are summed as they come, and
 //! the pivots that solve them also invert their matrix.
 
 /// Added to the diagonal, as a part of it, so that unknowns that always occur together get a huge variance and no NaN.

@@ -11,7 +11,7 @@ use self::track::{Coverage, Event, Period, Track, scale};
 use self::wall::WallClock;
 use super::Nanos;
 use super::profile::StackSample;
-use super::routes::ThreadUsage;
+use super::usage::ThreadUsage;
 
 /// GC CPU so far, split by when it is spent, which places it more finely than the samples could.
 #[derive(Clone, Copy, Debug, Default)]

@@ -5,7 +5,7 @@ use crate::clock;
 use crate::hotspot::memory::Address;
 use crate::hotspot::threads::NativeThread;
 use crate::hotspot::vm::Vm;
-use crate::model::routes::ThreadUsage;
+use crate::model::usage::ThreadUsage;
 use crate::model::{MILLISECOND, Nanos, Tid};
 
 /// Rounds come every 20 ms, so this is every fifth.
