@@ -91,7 +91,11 @@ impl Survey {
 
     /// The most that the request can come to with the attributes.
     pub fn most_bytes(&self) -> usize {
-        self.request.len() + self.spans.iter().sum::<usize>() * GROWTH_BYTES
+        self.request.len() + self.spans_of_jvms() * GROWTH_BYTES
+    }
+
+    fn spans_of_jvms(&self) -> usize {
+        self.spans.iter().sum()
     }
 
     pub async fn wait_for_timelines(&self) {
@@ -108,7 +112,7 @@ impl Survey {
     pub fn annotate(self, budget: &Budget) -> Result<Annotated, Refusal> {
         let mut outcomes = Outcomes { no_jvm: self.other_spans, ..Outcomes::default() };
         let limit = MAX_ANNOTATED_BYTES.min(MAX_GROWTH_FACTOR * self.request.len());
-        let spans_of_jvms = self.spans.iter().sum::<usize>() as u64;
+        let spans_of_jvms = self.spans_of_jvms() as u64;
         if spans_of_jvms == 0 || self.most_bytes() > limit {
             return Ok(Annotated {
                 message: None,

@@ -69,7 +69,7 @@ impl Lane {
         if last_at == at || self.readings.len() == MAX_READINGS {
             self.readings.pop_back();
         }
-        self.readings.push_back((at, [total[0] + bytes, total[1] + cpu]));
+        self.readings.push_back((at, [total[BYTES] + bytes, total[CPU] + cpu]));
     }
 
     /// Returns the part of the request that its segments will hold.
@@ -139,25 +139,21 @@ impl Lane {
         let (mut requests, mut busy_time) = (Vec::<(RouteId, f64)>::new(), 0);
         for request in open {
             let part = part_inside(request.period, period);
-            busy_time += time_inside(request.period, period);
+            busy_time += request.period.shared_with(period);
             match requests.iter_mut().find(|(route, _)| *route == request.route) {
                 Some((_, count)) => *count += part,
                 None => requests.extend((part > 0.0).then_some((request.route, part))),
             }
         }
-        let length = period.end - period.start;
+        let length = period.length();
         let free_time = seconds(if self.is_shared { length } else { length.saturating_sub(busy_time) });
         Segment { used, requests, free_time, pool: self.pool, is_shared: self.is_shared }
     }
 }
 
-fn time_inside(request: Period, segment: Period) -> Nanos {
-    request.end.min(segment.end).saturating_sub(request.start.max(segment.start))
-}
-
 /// A request is never empty.
 fn part_inside(request: Period, segment: Period) -> f64 {
-    time_inside(request, segment) as f64 / (request.end - request.start) as f64
+    request.shared_with(segment) as f64 / request.length() as f64
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 //! The relay gives each request's route, thread and time, and memory gives each thread's allocation. The time between two
 //! readings of a thread is a *segment*, and one equation: its usage is the sum of its requests' costs, plus background
 //! work. A fit of those equations gives each route's cost a request, and each segment's measured usage is then divided in
-//! proportion. So the routes never get more than their threads used, and a change shows before the fit has followed it.
+//! proportion. So a change shows before the fit has followed it.
 
 mod fit;
 pub mod inbox;

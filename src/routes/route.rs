@@ -62,7 +62,7 @@ impl Route {
         self.new.all += 1.0;
         self.new.measured += measured_part;
         self.new.without_thread += f64::from(request.thread.is_none());
-        self.new.duration += measured_part * seconds(request.period.end - request.period.start);
+        self.new.duration += measured_part * seconds(request.period.length());
     }
 
     pub fn count_unread(&mut self, requests: u64) {
